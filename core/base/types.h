@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+// Short integer names, raw copies and the invariant check, which every other file uses.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "core/env.h"
+
+// Yields whether `condition` holds. The kernel survives a breach, so the caller must still do something safe.
+#define INVARIANT(condition) (__builtin_expect(!!(condition), 1) || (env_broken(__FILE__, __LINE__), false))
+
+namespace softhca {
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using s32 = std::int32_t;
+using s64 = std::int64_t;
+using std::size_t;
+
+static_assert(sizeof(void*) == sizeof(u64), "regions keep kernel addresses as 64-bit numbers");
+
+// A freestanding build does not treat the library's names as built-ins, and would not inline small copies.
+inline void copy_bytes(void* to, const void* from, size_t bytes)
+{
+    __builtin_memcpy(to, from, bytes);
+}
+
+inline void zero_bytes(void* to, size_t bytes)
+{
+    __builtin_memset(to, 0, bytes);
+}
+
+template <typename T>
+T load_unaligned(const void* from)
+{
+    T value;
+    copy_bytes(&value, from, sizeof(T));
+    return value;
+}
+
+template <typename T>
+void store_unaligned(void* to, const T& value)
+{
+    copy_bytes(to, &value, sizeof(T));
+}
+
+template <typename T>
+constexpr T min(T a, std::type_identity_t<T> b)
+{
+    return b < a ? b : a;
+}
+
+template <typename T>
+constexpr T max(T a, std::type_identity_t<T> b)
+{
+    return a < b ? b : a;
+}
+
+template <typename T>
+constexpr T divide_up(T value, std::type_identity_t<T> unit)
+{
+    return value / unit + (value % unit != 0 ? 1 : 0);
+}
+
+template <typename T>
+constexpr T round_up(T value, std::type_identity_t<T> unit)
+{
+    return divide_up(value, unit) * unit;
+}
+
+// The base of objects that others point to.
+class Immovable {
+public:
+    Immovable(const Immovable&) = delete;
+    Immovable& operator=(const Immovable&) = delete;
+
+protected:
+    constexpr Immovable() = default;
+    ~Immovable() = default;
+};
+
+}  // namespace softhca

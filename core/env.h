@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Calls out of the core, bound at link time: the module's shim and the simulator each supply them. Those that return
+ * int give zero or a negative errno. None sleeps unless it says so, and none calls a consumer under a core lock.
+ */
+#pragma once
+
+/* The environment's side of each object. The core only hands these back. */
+struct env_context;
+struct env_call; /* A provider's private request and reply, during one verb. */
+struct env_cq;
+struct env_srq;
+struct env_qp;
+struct env_buffer;
+struct env_send_wr;
+struct env_recv_wr;
+
+#include "core/verbs.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Basics ---- */
+
+/* Zeroed, aligned for any scalar, and charged to the caller's cgroup; null on failure. */
+void* env_alloc(size_t bytes, bool may_sleep);
+/* Any context; accepts null. */
+void env_free(void* memory);
+/* Unpredictable. */
+uint32_t env_random(void);
+/* One step of a short wait for another CPU. */
+void env_relax(void);
+/* A bug of ours; no input can cause it. Aborts natively, and warns once in the kernel. */
+void env_broken(const char* file, int line);
+
+/* Spinlocks that work in any context. They nest in this order, inside a gate, and never two of one class. */
+enum env_lock_class { ENV_LOCK_CONTEXT, ENV_LOCK_CQ, ENV_LOCK_POST, ENV_LOCK_SRQ, ENV_LOCK_TABLE, ENV_LOCK_CLASSES };
+
+struct env_lock {
+    uint64_t opaque[12];
+};
+
+void env_lock_init(struct env_lock* lock, enum env_lock_class lock_class);
+void env_lock_acquire(struct env_lock* lock);
+void env_lock_release(struct env_lock* lock);
+
+/* The best instructions that may be used until env_vector_end(), which must follow unless there are none. */
+enum env_vector { ENV_VECTOR_NONE, ENV_VECTOR_PCLMUL, ENV_VECTOR_VPCLMUL /* 256-bit, with AVX2. */ };
+enum env_vector env_vector_begin(void);
+void env_vector_end(void);
+
+/* ---- A process's verbs and memory; all of these may sleep ---- */
+
+/* Fills `request`, with zeroes beyond what the provider sent. */
+int env_call_read(struct env_call* call, void* request, size_t bytes);
+/* Copies as much as the provider left room for. */
+int env_call_reply(struct env_call* call, const void* reply, size_t bytes);
+size_t env_call_reply_room(const struct env_call* call);
+/* Writes to an address in the calling process. */
+int env_call_write(struct env_call* call, uint64_t address, const void* data, size_t bytes);
+
+struct env_ring {
+    void* memory;
+    uint64_t offset; /* What the provider passes to mmap. */
+    void* handle;
+};
+
+enum env_ring_flag {
+    ENV_RING_READ_ONLY = 1,
+    ENV_RING_TRAP = 2, /* One page. A store to it leads to hca_context_scan(). */
+};
+
+/* Zeroed memory that `context`, unless it is null, can map. A mapping keeps its pages after the ring is destroyed. */
+int env_ring_create(struct env_context* context, size_t bytes, uint32_t flags, struct env_ring* ring);
+/* Pins the calling process's own memory for writing, and makes it contiguous. `memory` is where `address` lands. */
+int env_ring_pin(struct env_context* context, uint64_t address, size_t bytes, struct env_ring* ring);
+void env_ring_destroy(struct env_ring* ring);
+
+struct env_pages {
+    uint64_t* addresses; /* Of each page, from the one that holds the first byte. */
+    uint32_t page_shift;
+    void* handle;
+};
+
+/* Pins the calling process's memory against its memlock limit. `access` is of enum hca_access. */
+int env_pages_pin(struct env_context* context, uint64_t address, uint64_t bytes, uint32_t access,
+                  struct env_pages* pages);
+void env_pages_unpin(struct env_pages* pages);
+
+/* ---- Kernel consumers' requests: translate one, and step to the next, which is null at the chain's end ---- */
+
+int env_send_wr_read(const struct env_send_wr* wr, struct hca_send_wr* out, const struct env_send_wr** next);
+int env_recv_wr_read(const struct env_recv_wr* wr, struct hca_recv_wr* out, const struct env_recv_wr** next);
+
+/* ---- A QP's gate ---- */
+
+/* Waits until no run is under way, and keeps runs out. For process context, with no core lock held. */
+void env_gate_enter(struct env_qp* qp);
+/* With `run`, or if work came meanwhile, the QP runs before this returns or soon after. */
+void env_gate_leave(struct env_qp* qp, bool run);
+/* Has the QP run soon, never from within this call. Any context, under any core lock. */
+void env_qp_wake(struct env_qp* qp);
+/* A process has posted sends. The QP may run within this call, so it is for process context, with no core lock held. */
+void env_qp_doorbell(struct env_qp* qp);
+
+/* ---- Notifications. Any context, under any core lock: consumers hear of them later ---- */
+
+void env_cq_notify(struct env_cq* cq);
+void env_cq_event(struct env_cq* cq, enum hca_event event);
+void env_srq_event(struct env_srq* srq, enum hca_event event);
+void env_qp_event(struct env_qp* qp, enum hca_event event);
+
+/* ---- The network, during a run ---- */
+
+/* Takes the QP's next arrival, which stays readable until the next call or the end of the run. */
+bool env_receive(struct env_qp* qp, struct hca_arrival* arrival);
+/* The bytes at `offset`, which is inside the UDP payload, and how many are contiguous: at least one. */
+const uint8_t* env_buffer_read(struct env_buffer* buffer, uint32_t offset, uint32_t* contiguous);
+
+/*
+ * Contiguous room for a train: at least `least` bytes, and `wanted` if that is cheap. Null means that the network is
+ * busy or memory is short, and the core tries again by a deadline. Room that is not sent needs no release.
+ */
+uint8_t* env_train_reserve(struct env_qp* qp, uint32_t least, uint32_t wanted, uint32_t* room);
+
+enum env_sent { ENV_SENT, ENV_NO_ROUTE, ENV_TOO_BIG, ENV_DROPPED };
+/* Sends the start of the room last reserved. No QP runs from within this call. */
+enum env_sent env_train_send(struct env_qp* qp, const struct hca_train* train);
+
+/* ---- Tracepoints. But for state changes, they are called only in a run that has `tracing` set ---- */
+
+void env_trace_post(struct env_qp* qp, const struct hca_work* work, uint32_t length);
+void env_trace_packet(struct env_qp* qp, bool outbound, uint8_t opcode, uint32_t psn, uint32_t bytes);
+void env_trace_retry(struct env_qp* qp, const char* cause, uint32_t psn);
+void env_trace_completion(struct env_qp* qp, const struct hca_wc* completion);
+void env_trace_state(struct env_qp* qp, enum hca_qp_state from, enum hca_qp_state to, const char* cause);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+// Requests and completions in the one form that the protocol knows, whatever ring they came from.
+#pragma once
+
+#include "core/base/types.h"
+
+namespace softhca {
+
+using Sge = hca_sge;
+
+// A set of enum hca_operation.
+class Operations {
+public:
+    template <typename... Members>
+    constexpr explicit Operations(Members... members) : bits_((bit(members) | ... | 0))
+    {
+    }
+
+    constexpr bool has(u32 operation) const { return operation < 64 && (bits_ & bit(operation)) != 0; }
+
+    constexpr Operations operator|(Operations other) const
+    {
+        other.bits_ |= bits_;
+        return other;
+    }
+
+private:
+    static constexpr u64 bit(u32 operation) { return u64{1} << operation; }
+
+    u64 bits_;
+};
+
+constexpr Operations kSends{HCA_SEND, HCA_SEND_IMM, HCA_SEND_INV};
+constexpr Operations kWrites{HCA_WRITE, HCA_WRITE_IMM};
+constexpr Operations kReads{HCA_READ, HCA_READ_INV};
+constexpr Operations kAtomics{HCA_COMPARE_SWAP, HCA_FETCH_ADD};
+// These put nothing on the wire.
+constexpr Operations kLocalOperations{HCA_LOCAL_INV, HCA_BIND, HCA_FAST_REG};
+// Only a response of their own completes these, never an ACK.
+constexpr Operations kAnsweredOperations = kReads | kAtomics | Operations{HCA_FLUSH, HCA_ATOMIC_WRITE};
+constexpr Operations kAllOperations = kSends | kWrites | kLocalOperations | kAnsweredOperations;
+
+constexpr hca_wc_opcode completion_opcode(u32 operation)
+{
+    switch (operation) {
+    case HCA_WRITE:
+    case HCA_WRITE_IMM:
+        return HCA_WC_WRITE;
+    case HCA_READ:
+    case HCA_READ_INV:
+        return HCA_WC_READ;
+    case HCA_COMPARE_SWAP:
+        return HCA_WC_COMPARE_SWAP;
+    case HCA_FETCH_ADD:
+        return HCA_WC_FETCH_ADD;
+    case HCA_LOCAL_INV:
+        return HCA_WC_LOCAL_INV;
+    case HCA_BIND:
+        return HCA_WC_BIND;
+    case HCA_FLUSH:
+        return HCA_WC_FLUSH;
+    case HCA_ATOMIC_WRITE:
+        return HCA_WC_ATOMIC_WRITE;
+    case HCA_FAST_REG:
+        return HCA_WC_FAST_REG;
+    default:
+        return HCA_WC_SEND;
+    }
+}
+
+constexpr u64 total_length(std::span<const Sge> sges)
+{
+    u64 total = 0;
+    for (const Sge& sge : sges)
+        total += sge.length;
+    return total;
+}
+
+// A format fills in a zeroed one. The core checks the operation against the QP's type, and adds up the SGEs itself.
+struct SendRequest {
+    hca_work work;
+    u32 cookie;  // The format's own, such as a ring position. It comes back in the completion.
+    u32 length;  // With HCA_INLINE, how many bytes the format stored. The eight of an ATOMIC WRITE are inline.
+    u8 sge_count;
+    u8 status;  // An error here fails the request when its turn comes: the entry was malformed.
+};
+
+// Where a send request's SGEs go, or its inline data. The two overlap, and are as large as the QP's caps allow.
+struct SendPayload {
+    std::span<Sge> sges;
+    std::span<u8> bytes;
+};
+
+struct ReceiveRequest {
+    u64 tag;
+    u32 cookie;
+    u8 sge_count;
+    u8 status;
+};
+
+struct Completion {
+    hca_wc wc;
+    u32 cookie;
+    u8 operation;    // The request's; for a receive that succeeded, the peer's.
+    bool signalled;  // Set for every receive and for every error.
+    bool solicited;
+};
+
+}  // namespace softhca

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make demo`: boots a guest, adds two devices on a veth pair and shows stock perftest running between them."""
+
+import sys
+
+from rig import artifacts, pair, perftest
+from rig.guest import Guest
+from rig.machine import Machine, accelerator
+from rig.session import in_fresh_guest
+
+
+def _show(guest: Guest) -> int:
+    link = pair.connect(guest, all_providers=True)
+    print(f"\nTwo devices, each in its own network namespace:\n{guest.run('rdma link').stdout}")
+    for program in ("ib_write_bw", "ib_read_bw", "ib_send_bw"):
+        _, client = link.run(perftest.command(program, "-s 65536 -n 2000"))
+        print(f"{program:12} 64 KiB {perftest.Bandwidth.of(client).mib_per_second:8.1f} MiB/s", flush=True)
+    for program in ("ib_send_lat", "ib_read_lat"):
+        _, client = link.run(perftest.command(program, "-s 64 -n 1000"))
+        print(f"{program:12} 64 B   {perftest.Latency.of(client).median_us:8.1f} µs", flush=True)
+    if accelerator() != "kvm":
+        print("\nThe guest's CPUs are emulated, so a real machine is several times faster.")
+    return 0
+
+
+def main() -> int:
+    machine = Machine()
+    print(f"Building softhca for Linux {artifacts.kernel(machine.kernel).release} and booting it...", flush=True)
+    return in_fresh_guest(machine, _show)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

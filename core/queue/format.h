@@ -161,6 +161,8 @@ public:
     // ---- The rest is called with the lock held ----
 
     virtual Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) = 0;
+    // A fetched request will never complete: its QP was reset or destroyed, or its CQ has overflowed.
+    virtual void abandon(const ReceiveRequest& /*request*/) {}
     // Requests that are posted and not yet fetched.
     virtual u32 available() = 0;
     // The host half. The SGE count is within the queue's limit.

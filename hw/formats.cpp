@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+// The list of queue formats, which is all that ties a back end to the core.
+#include "hw/rxe/format.h"
+
+namespace softhca {
+
+const Format* find_format(u32 index)
+{
+    static constexpr std::array kFormats = {
+        &rxe::format,
+    };
+    return index < kFormats.size() ? &kFormats[index]() : nullptr;
+}
+
+}  // namespace softhca

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+// Both halves of an rxe completion queue: the device produces, and the provider or poll() consumes.
+#include "hw/rxe/completion_queue.h"
+
+#include "hw/rxe/ring.h"
+
+namespace softhca::rxe {
+namespace {
+
+abi::Cqe encode(const hca_wc& wc)
+{
+    u8 packet = 0;
+    if ((wc.flags & HCA_WC_GRH) != 0)
+        packet = wc.ip_version == 4 ? abi::kPacketIpv4 : abi::kPacketIpv6;
+    return {
+        .wr_id = wc.tag,
+        .status = wc.status,
+        .opcode = wc.opcode,
+        .vendor_error = wc.vendor_error,
+        .length = wc.length,
+        .immediate_or_key = wc.immediate,
+        .qpn = wc.qpn,
+        .source_qpn = wc.source_qpn,
+        .flags = wc.flags,
+        .service_level = packet,
+        .port = 1,
+        .vlan = wc.vlan,
+    };
+}
+
+hca_wc decode(const abi::Cqe& cqe)
+{
+    hca_wc wc{};
+    wc.tag = cqe.wr_id;
+    wc.qpn = cqe.qpn;
+    wc.length = cqe.length;
+    wc.immediate = cqe.immediate_or_key;
+    wc.source_qpn = cqe.source_qpn;
+    wc.vendor_error = cqe.vendor_error;
+    wc.vlan = cqe.vlan;
+    wc.status = static_cast<u8>(cqe.status);
+    wc.opcode = static_cast<u8>(cqe.opcode);
+    wc.flags = static_cast<u8>(cqe.flags);
+    if (cqe.service_level != 0)
+        wc.ip_version = cqe.service_level == abi::kPacketIpv4 ? 4 : 6;
+    return wc;
+}
+
+// Makes a ring, and tells the provider how to map it.
+Result<Ring> offer_ring(env_context* owner, u32 entries, Call call)
+{
+    if (entries == 0 || entries > kCoreLimits.max_cqe)
+        return Errno::kInvalid;
+    auto ring = Ring::create(owner, entries, sizeof(abi::Cqe));
+    TRY(ring.error());
+    TRY(call.reply(ring->mapping()));
+    return ring;
+}
+
+class CompletionRing final : public CompletionQueue {
+public:
+    CompletionRing(const CqSpec& spec, Ring ring)
+        : CompletionQueue(spec), mapper_(ring_owner(spec.context)), ring_(std::move(ring))
+    {
+    }
+
+    Errno resize(u32& entries, Call call) override
+    {
+        auto fresh = offer_ring(mapper_, entries, call);
+        TRY(fresh.error());
+        const u32 granted = fresh->capacity();
+        TRY(ring_.move_to(*fresh, entries, Ring::End::kProducer, lock()));
+        entries = granted;
+        return Errno::kOk;
+    }
+
+    Published append(const hca_wc& wc) override
+    {
+        if (!ring_.has_room()) [[unlikely]]
+            return Published::kOverflow;
+        ring_.vacant_slot().put(0, encode(wc));
+        ring_.produce();
+        return Published::kEntry;
+    }
+
+    bool take_arm(bool urgent) override
+    {
+        if (armed_ < (urgent ? Armed::kSolicited : Armed::kAny))
+            return false;
+        armed_ = Armed::kNo;
+        return true;
+    }
+
+    // A narrower request does not undo a wider one.
+    bool arm(bool solicited_only) override
+    {
+        armed_ = max(armed_, solicited_only ? Armed::kSolicited : Armed::kAny);
+        return ring_.unconsumed() != 0;
+    }
+
+    u32 poll(std::span<hca_wc> out) override
+    {
+        u32 count = 0;
+        while (count < out.size() && ring_.look() == Fetched::kRequest) {
+            out[count++] = decode(ring_.take().snapshot<abi::Cqe>(0));
+            ring_.release();
+        }
+        return count;
+    }
+
+private:
+    enum class Armed : u8 { kNo, kSolicited, kAny };
+
+    env_context* mapper_;
+    Ring ring_;
+    Armed armed_ = Armed::kNo;
+};
+
+}  // namespace
+
+Result<Owned<CompletionQueue>> create_completion_queue(CqSpec& spec)
+{
+    auto ring = offer_ring(ring_owner(spec.context), spec.entries, spec.call);
+    TRY(ring.error());
+    spec.entries = ring->capacity();
+    auto queue = make<CompletionRing>(spec, ring.take());
+    if (!queue)
+        return Errno::kNoMemory;
+    return queue;
+}
+
+}  // namespace softhca::rxe

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+// The codec for rxe's send and receive slots.
+#include "hw/rxe/slots.h"
+
+#include "core/limits.h"
+#include "uapi/rxe_ring.h"
+
+namespace softhca::rxe {
+namespace {
+
+constexpr u32 kPlainFlags = HCA_FENCE | HCA_SIGNALLED | HCA_SOLICITED;
+constexpr u32 kAtomicWriteBytes = 8;
+constexpr Operations kKernelOperations{HCA_FAST_REG, HCA_READ_INV};
+constexpr Operations kWithoutData = kLocalOperations | Operations{HCA_FLUSH};
+constexpr Operations kMayBeInline = kSends | kWrites | Operations{HCA_ATOMIC_WRITE};
+
+// One at a time, because most lists have one entry and a copy of fixed size needs no call.
+hca_status read_sges(const SharedView& slot, size_t offset, u32 count, std::span<Sge> sges, u8& stored)
+{
+    if (count > sges.size()) [[unlikely]]
+        return HCA_LOCAL_OPERATION_ERROR;
+    for (u32 i = 0; i < count; ++i) {
+        const auto sge = slot.snapshot<abi::Sge>(offset + i * sizeof(abi::Sge));
+        sges[i] = {sge.address, sge.length, sge.key};
+    }
+    stored = static_cast<u8>(count);
+    return HCA_SUCCESS;
+}
+
+void write_sges(const SharedView& slot, size_t offset, std::span<const Sge> sges)
+{
+    for (const Sge& sge : sges) {
+        slot.put(offset, abi::Sge{sge.address, sge.length, sge.key});
+        offset += sizeof(abi::Sge);
+    }
+}
+
+hca_status decode_bind(const abi::SendHead::Bind& bind, hca_work& work)
+{
+    const u32 access = bind.access & ~u32{HCA_ACCESS_HINTS};
+    work.remote_address = bind.address;
+    work.rkey = bind.new_key;
+    work.bind = {bind.length, bind.region_key, static_cast<decltype(work.bind.access)>(access), 0};
+    // The core finds the window by the new key, of which the application chooses only the low byte.
+    const bool same_window = bind.new_key >> 8 == bind.window_key >> 8;
+    return same_window && work.bind.access == access ? HCA_SUCCESS : HCA_BIND_ERROR;
+}
+
+hca_status decode_operands(const abi::SendHead& head, u32 length, hca_work& work)
+{
+    switch (head.opcode) {
+    case HCA_SEND:
+    case HCA_SEND_IMM:
+        work.datagram = {head.datagram.ah, head.datagram.qpn, head.datagram.qkey};
+        break;
+    case HCA_COMPARE_SWAP:
+    case HCA_FETCH_ADD:
+        work.remote_address = head.atomic.address;
+        work.rkey = head.atomic.rkey;
+        work.atomic = {head.atomic.compare_add, head.atomic.swap};
+        break;
+    case HCA_BIND:
+        return decode_bind(head.bind, work);
+    case HCA_FLUSH:
+        work.remote_address = head.flush.address;
+        work.rkey = head.flush.rkey;
+        work.flush = {length, head.flush.placement, head.flush.selectivity};
+        break;
+    case HCA_FAST_REG:
+        work.remote_address = head.fast_reg.address;
+        work.rkey = head.fast_reg.key;
+        work.fast_reg = {head.fast_reg.length, head.fast_reg.access, head.fast_reg.page_shift};
+        break;
+    default:
+        work.remote_address = head.transfer.address;
+        work.rkey = head.transfer.rkey;
+    }
+    return HCA_SUCCESS;
+}
+
+void encode_operands(const hca_work& work, abi::SendHead& head, abi::Extent& extent)
+{
+    switch (work.operation) {
+    case HCA_SEND:
+    case HCA_SEND_IMM:
+        head.datagram = {work.datagram.qpn, work.datagram.qkey, 0, work.datagram.ah};
+        break;
+    case HCA_COMPARE_SWAP:
+    case HCA_FETCH_ADD:
+        head.atomic = {work.remote_address, work.atomic.compare_add, work.atomic.swap, work.rkey};
+        break;
+    case HCA_BIND:
+        head.bind = {work.remote_address, work.bind.length, work.bind.region_key,
+                     work.rkey,           work.rkey,        work.bind.access};
+        break;
+    case HCA_FLUSH:
+        head.flush = {work.remote_address, 0, work.rkey, work.flush.placement, work.flush.selectivity};
+        extent.length = work.flush.length;
+        break;
+    case HCA_FAST_REG:
+        head.fast_reg = {work.remote_address, work.fast_reg.length, work.rkey, work.fast_reg.access,
+                         work.fast_reg.page_shift};
+        break;
+    default:
+        head.transfer = {work.remote_address, work.rkey};
+    }
+}
+
+hca_status decode_data(const SharedView& slot, u32 flags, const abi::Extent& extent, SendRequest& request,
+                       SendPayload payload)
+{
+    const u32 operation = request.work.operation;
+    // ibv_wr_set_inline_data() and ibv_wr_atomic_write() set no flag: they leave a length and no SGEs.
+    const bool is_inline = (flags & HCA_INLINE) != 0 || (extent.sge_count == 0 && extent.length != 0);
+    if (operation == HCA_ATOMIC_WRITE && !(is_inline && extent.length == kAtomicWriteBytes)) [[unlikely]]
+        return HCA_LOCAL_LENGTH_ERROR;
+    if (!is_inline)
+        return read_sges(slot, abi::kSendDataOffset, extent.sge_count, payload.sges, request.sge_count);
+
+    if (!kMayBeInline.has(operation)) [[unlikely]]
+        return HCA_LOCAL_OPERATION_ERROR;
+    if (extent.length > payload.bytes.size()) [[unlikely]]
+        return HCA_LOCAL_LENGTH_ERROR;
+    slot.read(abi::kSendDataOffset, payload.bytes.data(), extent.length);
+    request.length = extent.length;
+    request.work.flags |= HCA_INLINE;
+    return HCA_SUCCESS;
+}
+
+u32 gather_inline(const SharedView& slot, std::span<const Sge> sges)
+{
+    u32 length = 0;
+    for (const Sge& sge : sges) {
+        slot.write(abi::kSendDataOffset + length, std::bit_cast<const void*>(sge.address), sge.length);
+        length += sge.length;
+    }
+    return length;
+}
+
+u32 sges_in(size_t bytes)
+{
+    return min(static_cast<u32>(bytes / sizeof(abi::Sge)), kMaxSge);
+}
+
+}  // namespace
+
+size_t send_slot_bytes(u32 max_sge, u32 max_inline)
+{
+    return abi::kSendDataOffset + max(max_sge * sizeof(abi::Sge), max_inline);
+}
+
+size_t receive_slot_bytes(u32 max_sge)
+{
+    return abi::kReceiveDataOffset + max_sge * sizeof(abi::Sge);
+}
+
+u32 send_slot_sges(u32 stride)
+{
+    return sges_in(stride - abi::kSendDataOffset);
+}
+
+u32 send_slot_inline(u32 stride)
+{
+    return min(static_cast<u32>(stride - abi::kSendDataOffset), kMaxInline);
+}
+
+u32 receive_slot_sges(u32 stride)
+{
+    return sges_in(stride - abi::kReceiveDataOffset);
+}
+
+void decode_send(SharedView slot, bool from_process, SendRequest& request, SendPayload payload)
+{
+    const auto head = slot.snapshot<abi::SendHead>(0);
+    const auto extent = slot.snapshot<abi::Extent>(abi::kSendExtentOffset);
+    hca_work& work = request.work;
+    work.tag = head.wr_id;
+    if (!kAllOperations.has(head.opcode) || (from_process && kKernelOperations.has(head.opcode))) [[unlikely]] {
+        work.operation = HCA_SEND;
+        request.status = HCA_LOCAL_OPERATION_ERROR;
+        return;
+    }
+
+    work.operation = static_cast<u8>(head.opcode);
+    work.flags = static_cast<u8>(head.flags & kPlainFlags);
+    work.immediate = head.immediate_or_key;
+    request.status = decode_operands(head, extent.length, work);
+    if (!kWithoutData.has(head.opcode))
+        request.status = decode_data(slot, head.flags, extent, request, payload);
+}
+
+void decode_receive(SharedView slot, ReceiveRequest& request, std::span<Sge> sges)
+{
+    const auto head = slot.snapshot<abi::ReceiveHead>(0);
+    request = {.tag = head.wr_id};
+    request.status = read_sges(slot, abi::kReceiveDataOffset, head.extent.sge_count, sges, request.sge_count);
+}
+
+Errno encode_send(SharedView slot, const hca_send_wr& wr)
+{
+    const hca_work& work = wr.work;
+    const std::span<const Sge> sges{wr.sges, kWithoutData.has(work.operation) ? 0 : wr.sge_count};
+    if (work.operation == HCA_ATOMIC_WRITE && total_length(sges) != kAtomicWriteBytes)
+        return Errno::kInvalid;
+
+    abi::SendHead head{work.tag, 0, work.operation, work.flags, work.immediate, {}};
+    abi::Extent extent{};
+    if ((work.flags & HCA_INLINE) != 0 || work.operation == HCA_ATOMIC_WRITE) {
+        extent.length = gather_inline(slot, sges);
+    } else {
+        extent.sge_count = static_cast<u32>(sges.size());
+        write_sges(slot, abi::kSendDataOffset, sges);
+    }
+    encode_operands(work, head, extent);
+    slot.put(0, head);
+    slot.put(abi::kSendExtentOffset, extent);
+    return Errno::kOk;
+}
+
+void encode_receive(SharedView slot, const hca_recv_wr& wr)
+{
+    slot.put(0, abi::ReceiveHead{.wr_id = wr.tag, .extent = {.sge_count = wr.sge_count}});
+    write_sges(slot, abi::kReceiveDataOffset, {wr.sges, wr.sge_count});
+}
+
+}  // namespace softhca::rxe

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+// The device half of an RC QP's queues, which is the same whoever the host is.
+#pragma once
+
+#include "hw/t4/completion_queue.h"
+
+namespace softhca::t4 {
+
+struct QpRings {
+    static Result<QpRings> create(const QpSpec& spec);
+
+    WorkRing send;
+    WorkRing receive;  // Empty with an SRQ.
+};
+
+// A flush shows in one of two ways. The device can write a CQE for each request, or it can write none and leave the
+// host to flush from its own records, as the card does.
+class DeviceQueues : public WorkQueues {
+public:
+    DeviceQueues(const QpSpec& spec, QpRings rings);
+
+    Operations peer_operations() const override;
+    Fetched fetch_send(SendRequest& request, SendPayload payload) override;
+    Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override;
+    Published complete_send(const Completion& completion) override;
+    Published complete_receive(const Completion& completion) override;
+    void reset() override;
+
+protected:
+    // What the device returned without a CQE, for the host to flush.
+    struct Withheld {
+        u32 sends = 0;
+        u32 srq_entry = 0;
+    };
+
+    const QpRings& rings() const { return rings_; }
+    DoorbellReader& sends() { return sends_; }
+    DoorbellReader& receives() { return receives_; }
+    DeviceCq& send_cq() const { return send_cq_; }
+    DeviceCq& receive_cq() const { return receive_cq_; }
+    SharedReceiveRing* srq() const { return srq_; }
+    u32 next_msn() const { return next_msn_; }
+    Withheld take_withheld() { return std::exchange(withheld_, {}); }
+
+    // Once a ring cannot be walked, only the host knows what is posted. Any context.
+    void lose_track() { lost_track_.store(true); }
+    bool lost_track() const { return lost_track_.load(std::memory_order_relaxed); }
+
+private:
+    Fetched take(DoorbellReader& reader, Wqe& wqe);
+    bool left_to_host(const Completion& completion) const;
+
+    QpRings rings_;
+    DoorbellReader sends_{rings_.send};
+    DoorbellReader receives_{rings_.receive};
+    DeviceCq& send_cq_;
+    DeviceCq& receive_cq_;
+    SharedReceiveRing* srq_;
+    bool of_process_;
+    std::atomic<bool> lost_track_ = false;
+    u32 next_msn_ = kFirstMsn;
+    Withheld withheld_;
+};
+
+Result<Owned<WorkQueues>> create_process_queues(const QpSpec& spec, QpRings rings);
+Result<Owned<WorkQueues>> create_kernel_queues(const QpSpec& spec, QpRings rings);
+
+}  // namespace softhca::t4

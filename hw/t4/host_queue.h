@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+// What the host halves of a QP's two queues have in common: the requests outstanding, and a place on a CQ.
+#pragma once
+
+#include "hw/t4/cqe.h"
+#include "hw/t4/software_cq.h"
+
+namespace softhca::t4 {
+
+// Hears that a CQE made no sense, or reported a failure that belongs to no request.
+class Supervisor {
+public:
+    virtual void fail_qp() = 0;
+
+protected:
+    ~Supervisor() = default;
+};
+
+// Posting runs under the QP's post lock, and everything else under the lock of the queue's CQ. They meet only in the
+// two indices between which requests are outstanding.
+class HostQueue : Immovable {
+public:
+    HostQueue(u32 qpn, const WorkRing& ring, Supervisor& supervisor) : qpn_(qpn), ring_(ring), supervisor_(supervisor)
+    {
+    }
+
+    u32 qpn() const { return qpn_; }
+    // How many slots were filled since the last call, for the doorbell.
+    u32 take_filled_slots() { return std::exchange(filled_slots_, 0); }
+
+protected:
+    Circle circle() const { return ring_.entries(); }
+
+    // ---- Posting: if there is room, record the request at next_index(), then submit() ----
+
+    bool has_room() const { return circle().after(next_index()) != oldest_.load(std::memory_order_acquire); }
+    u32 next_index() const { return cursor_.index; }
+
+    void submit(Wqe& wqe)
+    {
+        ring_.put(cursor_, wqe);
+        filled_slots_ += wqe.slots();
+        end_.store(cursor_.index, std::memory_order_release);
+    }
+
+    // ---- Completing ----
+
+    u32 oldest() const { return oldest_.load(std::memory_order_relaxed); }
+    u32 end() const { return end_.load(std::memory_order_acquire); }
+    u32 outstanding_before(u32 stop) const
+    {
+        return min(circle().distance(oldest(), stop), circle().distance(oldest(), end()));
+    }
+    void retire_oldest() { oldest_.store(circle().after(oldest()), std::memory_order_release); }
+
+    hca_wc completion(u64 tag, u8 opcode, Outcome outcome) const
+    {
+        return {.tag = tag,
+                .qpn = qpn_,
+                .vendor_error = outcome.error,
+                .vlan = HCA_NO_VLAN,
+                .status = outcome.status(),
+                .opcode = opcode};
+    }
+
+    void fail_qp() const { supervisor_.fail_qp(); }
+
+    // With both locks held.
+    void restart_at(Cursor cursor)
+    {
+        cursor_ = cursor;
+        filled_slots_ = 0;
+        oldest_.store(cursor.index);
+        end_.store(cursor.index);
+        flushed_ = false;
+    }
+
+    bool flushed_ = false;  // Every request has had its completion, so a CQE could only repeat one.
+
+private:
+    template <typename Queue>
+    friend class QueueDirectory;
+
+    u32 qpn_;
+    const WorkRing& ring_;
+    Supervisor& supervisor_;
+    HostQueue* neighbour_ = nullptr;
+
+    Cursor cursor_;
+    u32 filled_slots_ = 0;
+    std::atomic<u32> oldest_ = 0;
+    std::atomic<u32> end_ = 0;
+};
+
+// Finds the queues of one CQ by QPN. They carry the links, so adding one allocates nothing.
+template <typename Queue>
+class QueueDirectory {
+public:
+    void add(Queue& queue) { queue.neighbour_ = std::exchange(buckets_[queue.qpn() % kBuckets], &queue); }
+
+    void remove(Queue& queue)
+    {
+        if (HostQueue*& link = link_to(queue.qpn()); link == &queue)
+            link = queue.neighbour_;
+    }
+
+    Queue* find(u32 qpn) { return static_cast<Queue*>(link_to(qpn)); }
+
+private:
+    static constexpr u32 kBuckets = 64;
+
+    HostQueue*& link_to(u32 qpn)
+    {
+        HostQueue** link = &buckets_[qpn % kBuckets];
+        while (*link != nullptr && (*link)->qpn() != qpn)
+            link = &(*link)->neighbour_;
+        return *link;
+    }
+
+    std::array<HostQueue*, kBuckets> buckets_{};
+};
+
+}  // namespace softhca::t4

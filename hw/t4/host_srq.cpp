@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+// Posts to a shared receive queue, and frees its entries in any order.
+#include "hw/t4/host_srq.h"
+
+#include "hw/t4/wqe.h"
+
+namespace softhca::t4 {
+
+Errno HostSrq::allocate()
+{
+    TRY(entries_.allocate(ring_.entries().size()));
+    return backlog_.allocate(ring_.entries().size());
+}
+
+Errno HostSrq::post(const hca_recv_wr& wr)
+{
+    const Circle circle = ring_.entries();
+    if (outstanding_ == circle.size() - 1)
+        return Errno::kNoMemory;
+    ++outstanding_;
+
+    // There is a backlog only while the next entry is busy, so this keeps the order of posting.
+    if (next_is_free()) {
+        submit(wr.tag, {wr.sges, wr.sge_count});
+        return Errno::kOk;
+    }
+
+    Waiting& waiting = backlog_[circle.after(backlog_first_, backlog_size_++)];
+    waiting.tag = wr.tag;
+    waiting.sge_count = wr.sge_count;
+    for (u32 i = 0; i < wr.sge_count; ++i)
+        waiting.sges[i] = wr.sges[i];
+    return Errno::kOk;
+}
+
+std::optional<u64> HostSrq::retire(u32 index)
+{
+    Guard guard{lock_};
+    return retire_locked(index);
+}
+
+std::optional<u64> HostSrq::retire_locked(u32 index)
+{
+    if (index >= entries_.size() || !entries_[index].busy)
+        return std::nullopt;
+    const u64 tag = std::exchange(entries_[index], {}).tag;
+    --outstanding_;
+
+    for (; backlog_size_ != 0 && next_is_free(); --backlog_size_) {
+        const Waiting& waiting = backlog_[backlog_first_];
+        submit(waiting.tag, {waiting.sges, waiting.sge_count});
+        backlog_first_ = ring_.entries().after(backlog_first_);
+    }
+    return tag;
+}
+
+void HostSrq::submit(u64 tag, std::span<const Sge> sges)
+{
+    entries_[cursor_.index] = {.tag = tag, .busy = true};
+
+    Wqe wqe{};
+    encode_receive(sges, wqe);
+    ring_.put(cursor_, wqe);
+
+    const SharedView status = ring_.status();
+    status.store_release(offsetof(abi::Status, producer), static_cast<u16>(cursor_.index));
+    status.store_release(offsetof(abi::Status, next_slot), static_cast<u16>(cursor_.slot));
+}
+
+}  // namespace softhca::t4

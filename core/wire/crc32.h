@@ -6,9 +6,29 @@
 
 namespace softhca {
 
+// In crc32.cpp, for any CPU and any context.
+u32 scalar_crc32(u32 crc, const u8* data, size_t bytes);
+u32 scalar_copy_and_crc32(u32 crc, u8* to, const u8* from, size_t bytes);
+
+// In the architecture's own file, for at least kLeastVectorBytes.
+constexpr size_t kLeastVectorBytes = 16;
+u32 vector_crc32(env_vector vector, u32 crc, const u8* data, size_t bytes);
+u32 vector_copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes);
+
 // `crc` is the raw register: the caller does the inversions at the start and the end. `vector` is what the
 // environment has granted. Each source byte is read once, so the result describes the copy even if the source changes.
-u32 crc32(env_vector vector, u32 crc, const u8* data, size_t bytes);
-u32 copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes);
+inline u32 crc32(env_vector vector, u32 crc, const u8* data, size_t bytes)
+{
+    if (vector == ENV_VECTOR_NONE || bytes < kLeastVectorBytes)
+        return scalar_crc32(crc, data, bytes);
+    return vector_crc32(vector, crc, data, bytes);
+}
+
+inline u32 copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes)
+{
+    if (vector == ENV_VECTOR_NONE || bytes < kLeastVectorBytes)
+        return scalar_copy_and_crc32(crc, to, from, bytes);
+    return vector_copy_and_crc32(vector, crc, to, from, bytes);
+}
 
 }  // namespace softhca

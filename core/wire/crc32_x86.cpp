@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+// CRC-32 by carry-less multiplication. A block of the message is multiplied by x to the power of a distance, modulo
+// the polynomial, and added to the block that far ahead, until one block is left. Only the functions that carry a
+// target attribute touch vector registers.
+#include <immintrin.h>
+
+#include "core/wire/crc32.h"
+#include "core/wire/crc32_polynomial.h"
+
+#define NARROW gnu::target("sse2,pclmul")
+#define WIDE gnu::target("avx2,pclmul,vpclmulqdq")
+
+namespace softhca {
+namespace {
+
+constexpr size_t kNarrow = sizeof(__m128i);
+constexpr size_t kWide = sizeof(__m256i);
+// Independent sums, enough to hide the multiplier's latency.
+constexpr size_t kLanes = 4;
+
+// The factors that carry a block's first and second word `kBytes` ahead. With the bits in this order, a product comes
+// out multiplied by x once more.
+template <size_t kBytes>
+constexpr std::array<u64, 2> kFactors = {u64{polynomial::x_to(8 * kBytes + 64 - 1)} << 32,
+                                         u64{polynomial::x_to(8 * kBytes - 1)} << 32};
+
+template <size_t kBytes>
+[[NARROW, gnu::always_inline]] inline __m128i factors()
+{
+    return _mm_set_epi64x(static_cast<s64>(kFactors<kBytes>[1]), static_cast<s64>(kFactors<kBytes>[0]));
+}
+
+template <size_t kBytes>
+[[NARROW, gnu::always_inline]] inline __m128i fold(__m128i block, __m128i ahead)
+{
+    const __m128i by = factors<kBytes>();
+    return _mm_clmulepi64_si128(block, by, 0x00) ^ ahead ^ _mm_clmulepi64_si128(block, by, 0x11);
+}
+
+template <size_t kBytes>
+[[WIDE, gnu::always_inline]] inline __m256i fold(__m256i blocks, __m256i ahead)
+{
+    const __m256i by = _mm256_broadcastsi128_si256(factors<kBytes>());
+    return _mm256_clmulepi64_epi128(blocks, by, 0x00) ^ ahead ^ _mm256_clmulepi64_epi128(blocks, by, 0x11);
+}
+
+// Reads the source in order, once, and copies what it reads if kCopy. The empty asm forbids a second load.
+template <bool kCopy>
+struct Stream {
+    const u8* from;
+    u8* to;
+    size_t left;
+
+    [[NARROW, gnu::always_inline]] __m128i narrow()
+    {
+        __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+        if constexpr (kCopy) {
+            asm("" : "+x"(block));
+            _mm_storeu_si128(reinterpret_cast<__m128i*>(to), block);
+        }
+        advance(kNarrow);
+        return block;
+    }
+
+    [[WIDE, gnu::always_inline]] __m256i wide()
+    {
+        __m256i blocks = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+        if constexpr (kCopy) {
+            asm("" : "+x"(blocks));
+            _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), blocks);
+        }
+        advance(kWide);
+        return blocks;
+    }
+
+    [[gnu::always_inline]] void advance(size_t bytes)
+    {
+        from += bytes;
+        left -= bytes;
+        if constexpr (kCopy)
+            to += bytes;
+    }
+};
+
+// The CRC of a lone block is the block times x^32, modulo the polynomial. Two products shorten it to one word, whose
+// remainder Barrett's method finds with two more.
+[[NARROW, gnu::always_inline]] inline u32 reduce(__m128i block)
+{
+    constexpr auto kTo96 = static_cast<s64>(u64{polynomial::x_to(96 - 1)} << 32);
+    constexpr auto kTo64 = static_cast<s64>(u64{polynomial::x_to(64 - 1)} << 32);
+    const __m128i shorten = _mm_set_epi64x(kTo64, kTo96);
+    const __m128i second = _mm_slli_si128(_mm_srli_si128(block, 8), 4);
+    const __m128i bits96 = _mm_clmulepi64_si128(block, shorten, 0x00) ^ second;
+    const __m128i word = _mm_srli_si128(_mm_clmulepi64_si128(bits96, shorten, 0x10) ^ bits96, 8);
+
+    constexpr auto kReciprocal = static_cast<s64>(polynomial::reciprocal());
+    const __m128i barrett = _mm_set_epi64x(s64{polynomial::kLowTerms} << 1 | 1, kReciprocal);
+    const __m128i quotient = _mm_clmulepi64_si128(word, barrett, 0x00) & _mm_cvtsi32_si128(-1);
+    return static_cast<u32>(_mm_cvtsi128_si64(_mm_clmulepi64_si128(quotient, barrett, 0x10) ^ word) >> 32);
+}
+
+template <bool kCopy>
+[[NARROW, gnu::always_inline]] inline u32 finish(__m128i sum, Stream<kCopy>& stream)
+{
+    while (stream.left >= kNarrow)
+        sum = fold<kNarrow>(sum, stream.narrow());
+    const u32 crc = reduce(sum);
+    if (stream.left == 0)
+        return crc;
+    return kCopy ? scalar_copy_and_crc32(crc, stream.to, stream.from, stream.left)
+                 : scalar_crc32(crc, stream.from, stream.left);
+}
+
+template <bool kCopy>
+[[NARROW]] u32 sum_narrow(u32 crc, const u8* from, u8* to, size_t bytes)
+{
+    constexpr size_t kRound = kLanes * kNarrow;
+    Stream<kCopy> stream{from, to, bytes};
+    __m128i a = stream.narrow() ^ _mm_cvtsi32_si128(static_cast<int>(crc));
+    if (bytes < kRound)
+        return finish(a, stream);
+
+    __m128i b = stream.narrow();
+    __m128i c = stream.narrow();
+    __m128i d = stream.narrow();
+    while (stream.left >= kRound) {
+        a = fold<kRound>(a, stream.narrow());
+        b = fold<kRound>(b, stream.narrow());
+        c = fold<kRound>(c, stream.narrow());
+        d = fold<kRound>(d, stream.narrow());
+    }
+    return finish(fold<kNarrow>(fold<2 * kNarrow>(a, c), fold<2 * kNarrow>(b, d)), stream);
+}
+
+// For at least one round.
+template <bool kCopy>
+[[WIDE]] u32 sum_wide(u32 crc, const u8* from, u8* to, size_t bytes)
+{
+    constexpr size_t kRound = kLanes * kWide;
+    Stream<kCopy> stream{from, to, bytes};
+    __m256i a = stream.wide() ^ _mm256_set_epi64x(0, 0, 0, crc);
+    __m256i b = stream.wide();
+    __m256i c = stream.wide();
+    __m256i d = stream.wide();
+    while (stream.left >= kRound) {
+        a = fold<kRound>(a, stream.wide());
+        b = fold<kRound>(b, stream.wide());
+        c = fold<kRound>(c, stream.wide());
+        d = fold<kRound>(d, stream.wide());
+    }
+    a = fold<kWide>(fold<2 * kWide>(a, c), fold<2 * kWide>(b, d));
+    while (stream.left >= kWide)
+        a = fold<kWide>(a, stream.wide());
+    return finish(fold<kNarrow>(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)), stream);
+}
+
+template <bool kCopy>
+u32 sum(env_vector vector, u32 crc, const u8* from, u8* to, size_t bytes)
+{
+    static_assert(kLeastVectorBytes >= kNarrow);
+    if (vector == ENV_VECTOR_VPCLMUL && bytes >= kLanes * kWide)
+        return sum_wide<kCopy>(crc, from, to, bytes);
+    return sum_narrow<kCopy>(crc, from, to, bytes);
+}
+
+}  // namespace
+
+u32 vector_crc32(env_vector vector, u32 crc, const u8* data, size_t bytes)
+{
+    return sum<false>(vector, crc, data, nullptr, bytes);
+}
+
+u32 vector_copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes)
+{
+    return sum<true>(vector, crc, from, to, bytes);
+}
+
+}  // namespace softhca

@@ -19,7 +19,8 @@ def count(report: Path, status: int) -> Counter[str]:
         for case in ElementTree.parse(report).iter("testcase"):
             # A test that runs a whole suite, as KUnit's does, says in a property how many cases passed.
             inner = case.find("properties/property[@name='cases']")
-            counts[outcome(case)] += int(inner.attrib["value"]) if inner is not None and outcome(case) == "passed" else 1
+            result = outcome(case)
+            counts[result] += int(inner.attrib["value"]) if inner is not None and result == "passed" else 1
     if not counts["failed"] and (status != 0 or not counts):
         print(f"the {report.stem} tests did not run to their end")
         counts["failed"] = 1

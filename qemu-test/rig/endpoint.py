@@ -62,7 +62,7 @@ END""")
     def add_device(self, link_type: str) -> None:
         """Loads the driver if need be, adds the device and waits until its port is active."""
         if link_type in IN_TREE_MODULES:
-            self.guest.run(f"modprobe {IN_TREE_MODULES[link_type]}")
+            self.guest.run(f"module={IN_TREE_MODULES[link_type]}; [ -d /sys/module/$module ] || modprobe $module")
         else:
             self.guest.load()
         self.link_type = link_type

@@ -27,8 +27,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[IDLE_GUESTS] = {}
-    config.stash[RERUN] = []
+    config.stash[IDLE_GUESTS] = dict[Machine, Guest]()
+    config.stash[RERUN] = list[str]()
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -120,7 +120,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
     """Runs a test again if the emulator's own fault killed its guest, and for no other reason."""
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for attempts_left in reversed(range(ATTEMPTS)):
-        item.stash[GUESTS_OF_TEST] = []
+        item.stash[GUESTS_OF_TEST] = list[Guest]()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if not (attempts_left and any(used.hit_emulator_fault() for used in item.stash[GUESTS_OF_TEST])):
             break

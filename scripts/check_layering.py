@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checks that includes run one way, that core/ names no back end, and that C++ needs nothing from the kernel.
+
+usage: check_layering.py CHECKOUT [OBJECT...]     The objects are all those that kbuild made from core/ and hw/.
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+FOUNDATION = ("core/base/", "core/api.h", "core/env.h", "core/limits.h")
+
+# For the files under each prefix, the prefixes of what they may include. The first that matches applies.
+MAY_INCLUDE = {
+    "core/api.h": FOUNDATION[1:],
+    "core/env.h": FOUNDATION[1:],
+    "core/base/": FOUNDATION,
+    "core/wire/": ("core/wire/", "uapi/", *FOUNDATION),
+    "core/memory/": ("core/memory/", *FOUNDATION),
+    "core/queue/": ("core/queue/", "core/memory/", *FOUNDATION),
+    "core/": ("core/", "uapi/"),
+    "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
+    "uapi/": ("uapi/", "core/base/"),
+    "shim/": ("shim/", "uapi/", "core/api.h", "core/env.h"),
+}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
+KERNEL_HEADER = re.compile(r"(linux|asm|asm-generic|net|rdma|kunit|trace|crypto|sys)/")
+BACK_END = re.compile(r"(?<![a-z0-9])[tT]4(?![a-z0-9])|kT4|(?i:irdma|cxgb)")
+RUNTIME_SYMBOL = re.compile(r"env_\w+|_*mem(cpy|move|set|cmp|chr)|__(a|hwa|ub|t)san_\w+|__stack_chk_\w+|"
+                            r"__x86_(indirect|return)_thunk\w*|__fentry__|_mcount")
+
+
+def include_problem(name: str, quoted: bool, header: str) -> str | None:
+    if not quoted:
+        in_shim = name.startswith("shim/")
+        shared_with_c = name in ("core/api.h", "core/env.h") and header == "linux/types.h"
+        return None if in_shim or shared_with_c or not KERNEL_HEADER.match(header) else "only shim/ sees the kernel"
+    allowed = next(targets for prefix, targets in MAY_INCLUDE.items() if name.startswith(prefix))
+    if not header.startswith(allowed):
+        return f"this file may include only {', '.join(allowed)}"
+    here, there = name.split("/"), header.split("/")
+    if here[0] == there[0] == "hw" and len(here) > 2 and len(there) > 2 and here[1] != there[1]:
+        return "one back end may not include another"
+    return None
+
+
+def source_problems(root: Path) -> Iterator[str]:
+    for path in sorted(path for part in ("core", "hw", "shim", "uapi") for path in (root / part).rglob("*")):
+        if path.suffix not in (".c", ".cpp", ".h"):
+            continue
+        name = str(path.relative_to(root))
+        for number, line in enumerate(path.read_text().splitlines(), start=1):
+            if (found := INCLUDE.match(line)) and (problem := include_problem(name, found[1] == '"', found[2])):
+                yield f"{name}:{number}: includes {found[2]}, but {problem}"
+            if name.startswith("core/") and (found := BACK_END.search(line)):
+                yield f"{name}:{number}: core/ names a back end: {found[0]}"
+
+
+def symbol_problems(objects: list[str]) -> Iterator[str]:
+    def symbols(which: str) -> set[str]:
+        command = ["nm", "--format=just-symbols", "--demangle", which, *objects]
+        return set(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines())
+
+    for symbol in sorted(symbols("--undefined-only") - symbols("--defined-only")):
+        if not RUNTIME_SYMBOL.fullmatch(symbol):
+            yield f"core/ and hw/ need {symbol}, which is neither theirs nor declared in core/env.h"
+
+
+def main() -> int:
+    problems = list(source_problems(Path(sys.argv[1])))
+    if sys.argv[2:]:
+        problems += symbol_problems(sys.argv[2:])
+    for problem in problems:
+        print(problem)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

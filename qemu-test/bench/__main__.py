@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Picks rows and drivers from the command line, and takes their samples with the drivers interleaved."""
+
+import argparse
+import fnmatch
+import re
+import sys
+import time
+from pathlib import Path
+
+from bench import report
+from bench.drivers import DRIVERS, Driver, Link
+from bench.report import Line
+from bench.rows import ROWS, Row
+from rig import Guest, Machine, Pair, artifacts
+from rig.machine import accelerator
+
+MACHINE = Machine()
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Compares RDMA drivers in a QEMU guest.",
+                                     epilog=f"Rows: {', '.join(row.name for row in ROWS)}.")
+    parser.add_argument("--rows", default="*", help="names or shell patterns, with commas between (default: all)")
+    parser.add_argument("--drivers", help=f"some of {', '.join(DRIVERS)}, with commas between, or 'all' "
+                                          "(default: each row's usual ones)")
+    parser.add_argument("--repeats", type=int, default=3, help="samples for each cell (default: 3)")
+    parser.add_argument("--duration", type=int, default=1, help="seconds for each sample (default: 1)")
+    parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIRECTORY",
+                        help="where results.md, results.json and results.svg go (default: build/bench)")
+    options = parser.parse_args()
+    if min(options.repeats, options.duration) < 1:
+        parser.error("--repeats and --duration must be at least 1")
+
+    patterns = options.rows.split(",")
+    asked = list(DRIVERS) if options.drivers == "all" else options.drivers.split(",") if options.drivers else []
+    unknown = [pattern for pattern in patterns if not fnmatch.filter((row.name for row in ROWS), pattern)]
+    if unknown := unknown + [name for name in asked if name not in DRIVERS]:
+        parser.error(f"there is no such row or driver: {', '.join(unknown)}")
+    options.cells = [(row, name) for row in ROWS if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)
+                     for name in asked or row.usual if name in row.usual + row.others]
+    if not options.cells:
+        parser.error("none of those rows applies to those drivers")
+    return options
+
+
+class Bench:
+    def __init__(self, cells: list[tuple[Row, str]], seconds: int) -> None:
+        self.lines = [Line(row, figure) for row in dict(cells) for figure in row.figures]
+        self._cells = cells
+        self._seconds = seconds
+        self._guest = Guest(MACHINE)
+
+    def close(self) -> None:
+        self._guest.close()
+
+    def take_round(self, number: int) -> None:
+        """Takes one sample of each cell. Every other round reverses the drivers, so that drift favours none."""
+        for layout in dict.fromkeys(row.link.layout for row, _ in self._cells):
+            for driver in reversed(DRIVERS.values()) if number % 2 else DRIVERS.values():
+                rows = [row for row, name in self._cells if name == driver.name and row.link.layout == layout]
+                while rows:
+                    self._take_rows(driver, layout, rows)
+
+    def _take_rows(self, driver: Driver, layout: Link, rows: list[Row]) -> None:
+        """Consumes `rows` on one link. A failure costs its row and the guest; the emulator's fault, just the guest."""
+        try:
+            pair, link = driver.connect(self._guest, layout), layout
+            while rows:
+                self._take_row(driver, pair, link, rows[0])
+                link = rows.pop(0).link
+            self._guest.reset()
+        except AssertionError as failure:
+            self._guest.close()
+            if self._guest.hit_emulator_fault():
+                print("the emulator's int3 fault killed the guest; measuring again", file=sys.stderr)
+            elif rows:
+                print(f"{rows[0].name} failed on {driver.name}: {failure}\n{self._guest.console()}", file=sys.stderr)
+                self._record_failure(driver, rows.pop(0))
+            else:
+                print(f"{driver.name} did not unload cleanly: {failure}\n{self._guest.console()}", file=sys.stderr)
+                self._record_failure(driver, next(row for row, name in self._cells if name == driver.name))
+            self._guest = Guest(MACHINE)
+
+    def _take_row(self, driver: Driver, pair: Pair, link: Link, row: Row) -> None:
+        if row.link.loss != link.loss:
+            pair.set_loss(row.link.loss)
+        if row.link.netem and row.link.netem != link.netem:
+            pair.set_netem(row.link.netem)
+        values = row.measure(pair, self._seconds * row.duration_factor)
+        self._guest.check()
+        for line, value in zip(self._lines_of(row), values, strict=True):
+            line.samples.setdefault(driver.name, []).extend([] if value is None else [value])
+        print(f"  {row.name:24} {driver.name:9}", *(f"{value:9.2f}" for value in values if value is not None),
+              file=sys.stderr)
+
+    def _record_failure(self, driver: Driver, row: Row) -> None:
+        for line in self._lines_of(row):
+            line.samples.setdefault(driver.name, [])
+            line.failures[driver.name] = line.failures.get(driver.name, 0) + 1
+
+    def _lines_of(self, row: Row) -> list[Line]:
+        return [line for line in self.lines if line.row is row]
+
+
+def _setting(options: argparse.Namespace) -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpus = "under KVM" if accelerator() == "kvm" else "emulated (qemu64)"
+    return {"Host": model[1] if model else "unknown",
+            "Guest": f"Linux {artifacts.kernel(MACHINE.kernel).release}, {MACHINE.cpus} CPUs, {cpus}",
+            "Link": "a veth pair, MTU 1500 unless stated",
+            "Samples": f"{options.repeats} of {options.duration} s"}
+
+
+def main() -> int:
+    options = _parse()
+    start = time.monotonic()
+    bench = Bench(options.cells, options.duration)
+    try:
+        for number in range(options.repeats):
+            print(f"round {number + 1} of {options.repeats}, at {time.monotonic() - start:.0f} s", file=sys.stderr)
+            bench.take_round(number)
+    finally:
+        bench.close()
+
+    setting = _setting(options)
+    tables = report.markdown(bench.lines, setting)
+    print(tables)
+    options.output.mkdir(parents=True, exist_ok=True)
+    (options.output / "results.md").write_text(tables)
+    report.write_json(bench.lines, setting, options.output / "results.json")
+    if not report.write_plot(bench.lines, options.output / "results.svg"):
+        (options.output / "results.svg").unlink(missing_ok=True)
+    print(f"finished in {time.monotonic() - start:.0f} s; the results are in {options.output}", file=sys.stderr)
+    return 1 if any(line.failures for line in bench.lines) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The contenders, which are the columns of the tables, and how each is put on a link."""
+
+import functools
+import shutil
+from dataclasses import dataclass, field
+
+from rig import Guest, Pair, artifacts, pair
+
+
+@dataclass(frozen=True)
+class Link:
+    mtu: int = 1500
+    split: bool = False
+    loss: float = 0
+    netem: str | None = None
+
+    @property
+    def layout(self) -> "Link":
+        """What is fixed when the link is made. Loss and netem's settings can change afterwards."""
+        through_switch = self.netem is not None
+        return Link(self.mtu, self.split or self.loss > 0 or through_switch, netem="" if through_switch else None)
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    client: str | None
+    server: str | None
+    parameters: dict[str, object] = field(default_factory=dict)
+
+    def connect(self, guest: Guest, layout: Link) -> Pair:
+        if self.server == "siw":
+            siw = _siw(guest.machine.kernel)
+            guest.run(f"modprobe -a {' '.join(siw.dependencies)}; insmod {siw.path}")
+        # rxe holds the RoCE port of the initial namespace, so a softhca that talks to it has to live in another.
+        return pair.connect(guest, self.server, self.client, mtu=layout.mtu, split=layout.split, netem=layout.netem,
+                            one_namespace=self.client == self.server, parameters=self.parameters)
+
+
+@functools.cache
+def _siw(kernel_name: str) -> artifacts.Module:
+    """Debian's kernel lacks siw. Built from Debian's source, it can be measured on the same kernel as the rest."""
+    kernel = artifacts.kernel(kernel_name)
+    tree = artifacts.BUILD_DIR / f"siw-{kernel.directory.name}"
+    if not (tree / "siw.ko").exists():
+        shutil.copytree(artifacts.kernel("source").directory / "drivers/infiniband/sw/siw", tree, dirs_exist_ok=True)
+        artifacts.on_host("make", "-j2", "-C", kernel.directory / "build", f"M={tree}", "CONFIG_RDMA_SIW=m", "modules")
+    artifacts.on_host("objcopy", "--strip-debug", tree / "siw.ko", artifacts.scratch() / "siw.ko")
+    return artifacts.Module.at(artifacts.scratch() / "siw.ko")
+
+
+BASELINE = "rxe"
+DRIVERS = {driver.name: driver for driver in (
+    Driver("softhca", "softhca", "softhca"),
+    Driver("tid=0", "softhca", "softhca", {"tid": 0}),
+    Driver("t4", "softhca-t4", "softhca-t4"),
+    Driver("irdma", "softhca-irdma", "softhca-irdma"),
+    Driver("to-rxe", "softhca", "rxe"),
+    Driver("from-rxe", "rxe", "softhca"),
+    Driver(BASELINE, "rxe", "rxe"),
+    Driver("siw", "siw", "siw"),
+    Driver("tcp", None, None),
+)}

@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The measurements. Each takes a pair and a duration, returns figures, and fails if its bytes missed the link."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rig import Endpoint, Pair, artifacts, nvme, perftest
+
+Figures = tuple[float | None, ...]
+Measure = Callable[[Pair, int], Figures]
+
+MIB = 1 << 20
+GIB = 1 << 30
+PACKET_PAYLOAD = 1024  # The path MTU that a netdev MTU of 1500 allows.
+LATENCY_ROUNDS_PER_SECOND = 2000
+
+
+class Crossing:
+    """Watches an end's netdev, to prove that the bytes which a program reports really arrived there."""
+
+    def __init__(self, receiver: Endpoint) -> None:
+        self._receiver = receiver
+        self._before = receiver.traffic()
+
+    def confirm(self, claimed_bytes: float) -> int:
+        """Returns the number of frames that arrived, counting those that are then dropped on purpose."""
+        arrived = {name: value - self._before[name] for name, value in self._receiver.traffic().items()}
+        if arrived["rx_bytes"] < claimed_bytes:
+            raise AssertionError(f"{claimed_bytes:.0f} bytes were reported, but {arrived['rx_bytes']} crossed the link")
+        return arrived["rx_packets"]
+
+
+def _receiver(pair: Pair, verb: str) -> Endpoint:
+    return pair.client if verb == "read" else pair.server
+
+
+def _perftest_command(pair: Pair, program: str, options: str) -> str:
+    if pair.server.link_type == "siw":
+        return f"{program} -d {{device}} -R -F {options}"  # iWARP connects only through rdma_cm.
+    return perftest.command(program, options)
+
+
+def _perftest_bandwidth(pair: Pair, verb: str, options: str, seconds: int) -> perftest.Bandwidth:
+    crossing = Crossing(_receiver(pair, verb))
+    _, client = pair.run(_perftest_command(pair, f"ib_{verb}_bw", f"{options} -D {seconds}"), timeout=60 + seconds)
+    figures = perftest.Bandwidth.of(client)
+    crossing.confirm(figures.iterations * figures.message_bytes)
+    return figures
+
+
+def _tcp(pair: Pair, seconds: int) -> tuple[float, float]:
+    """Returns one iperf3 stream's MiB/s, and its CPU seconds per GiB."""
+    crossing = Crossing(pair.server)
+    _, client = pair.run("iperf3 -s -1", f"cat /proc/uptime >&2; iperf3 -c {{peer}} -J -t {seconds}; "
+                                         "cat /proc/uptime >&2", timeout=60 + seconds)
+    received = json.loads(client.stdout)["end"]["sum_received"]
+    crossing.confirm(received["bytes"])
+    start, idle_before, end, idle_after = map(float, client.stderr.split())
+    busy = (end - start) * pair.server.guest.machine.cpus - (idle_after - idle_before)
+    return received["bytes"] / received["seconds"] / MIB, busy / received["bytes"] * GIB
+
+
+def bandwidth(verb: str, options: str = "") -> Measure:
+    def measure(pair: Pair, seconds: int) -> Figures:
+        if pair.server.link_type is None:
+            return (_tcp(pair, seconds)[0],)
+        return (_perftest_bandwidth(pair, verb, f"-s 65536 {options}", seconds).mib_per_second,)
+    return measure
+
+
+def message_rate(pair: Pair, seconds: int) -> Figures:
+    return (_perftest_bandwidth(pair, "write", "-s 64", seconds).messages_per_second / 1000,)
+
+
+def latency(verb: str) -> Measure:
+    def measure(pair: Pair, seconds: int) -> Figures:
+        crossing = Crossing(_receiver(pair, verb))
+        rounds = LATENCY_ROUNDS_PER_SECOND * seconds
+        _, client = pair.run(_perftest_command(pair, f"ib_{verb}_lat", f"-s 64 -n {rounds}"))
+        figures = perftest.Latency.of(client)
+        crossing.confirm(figures.iterations * 64)
+        return figures.median_us, figures.p99_us
+    return measure
+
+
+def _bench_qps(pair: Pair, arguments: str) -> Any:
+    devices = " ".join(f"{end.device} {end.gid_index()}" for end in (pair.client, pair.server))
+    return json.loads(pair.client.run(f"{artifacts.program('bench_qps')} {devices} {arguments}", timeout=120).stdout)
+
+
+@dataclass(frozen=True)
+class Stream:
+    total_bytes: int
+    seconds: float
+    cpu_seconds: float
+    messages_by_qp: list[int]
+    frames: int | None  # Unknown if some requests never finished, since their packets cannot be told apart.
+
+    @classmethod
+    def run(cls, pair: Pair, verb: str, qps: int, size: int, depth: int, seconds: int) -> "Stream":
+        crossing = Crossing(_receiver(pair, verb))
+        report = _bench_qps(pair, f"{verb} {qps} {size} {depth} {seconds}")
+        frames = crossing.confirm(report["messages"] * size)
+        return cls(report["messages"] * size, report["seconds"], report["cpu_seconds"], report["messages_in_time"],
+                   None if report["unfinished"] else frames)
+
+    @property
+    def mib_per_second(self) -> float:
+        return self.total_bytes / self.seconds / MIB
+
+    @property
+    def smallest_share(self) -> float:
+        return min(self.messages_by_qp) / max(1, sum(self.messages_by_qp))
+
+
+def cpu_per_byte(pair: Pair, seconds: int) -> Figures:
+    if pair.server.link_type is None:
+        return (_tcp(pair, seconds)[1],)
+    stream = Stream.run(pair, "write", qps=1, size=65536, depth=16, seconds=seconds)
+    return (stream.cpu_seconds / stream.total_bytes * GIB,)
+
+
+def fairness(qps: int, size: int) -> Measure:
+    def measure(pair: Pair, seconds: int) -> Figures:
+        return (100 * qps * Stream.run(pair, "write", qps, size, depth=2, seconds=seconds).smallest_share,)
+    return measure
+
+
+def goodput(verb: str, count_packets: bool) -> Measure:
+    def measure(pair: Pair, seconds: int) -> Figures:
+        stream = Stream.run(pair, verb, qps=1, size=MIB, depth=4, seconds=seconds)
+        if not count_packets:
+            return (stream.mib_per_second,)
+        return stream.mib_per_second, stream.frames and stream.frames * PACKET_PAYLOAD / stream.total_bytes
+    return measure
+
+
+def shared_bottleneck(pair: Pair, seconds: int) -> Figures:
+    stream = Stream.run(pair, "write", qps=2, size=MIB, depth=2, seconds=seconds)
+    return stream.mib_per_second, 100 * stream.smallest_share
+
+
+def qp_cost(pair: Pair, _seconds: int) -> Figures:
+    report = _bench_qps(pair, "cost 2000")
+    return report["kib_per_qp"], report["seconds_per_qp"] * 1e6
+
+
+def idle_cpu(pair: Pair, seconds: int) -> Figures:
+    report = _bench_qps(pair, f"idle 16 4096 1 {seconds}")
+    return (max(0.0, 100 * report["cpu_seconds"] / report["seconds"]),)
+
+
+def nvme_reads(pair: Pair, seconds: int) -> Figures:
+    """Leaves the disk attached, so it comes last on its link. null_blk keeps storage out of the figures."""
+    pair.server.run("modprobe null_blk")
+    disk = nvme.attach(pair, "/dev/nullb0")
+    crossing = Crossing(pair.client)
+    report = pair.client.run(f"fio --output-format=json --filename={disk} --direct=1 --ioengine=libaio --thread "
+                             f"--time_based --runtime={seconds} --name=random --rw=randread --bs=4k --iodepth=32 "
+                             "--name=sequential --stonewall --rw=read --bs=128k --iodepth=8", timeout=60 + 2 * seconds)
+    random, sequential = (job["read"] for job in json.loads(report.stdout)["jobs"])
+    crossing.confirm(random["io_bytes"] + sequential["io_bytes"])
+    return random["iops"] / 1000, sequential["bw_bytes"] / MIB

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+// The device half of a CQ: a ring of 32-byte slots, and the shadow area through which its consumer answers.
+#pragma once
+
+#include <optional>
+
+#include "core/queue/format.h"
+#include "hw/irdma/cqe.h"
+
+namespace softhca::irdma {
+
+class Ledger;
+
+// A place in a ring of any size, which also counts the slots that came before it.
+class SlotCursor {
+public:
+    u64 count() const { return count_; }
+    u32 index() const { return index_; }
+    u64 valid_bit() const { return abi::kValid(even_lap_); }
+
+    SlotCursor next(u32 slots) const
+    {
+        const bool wraps = index_ + 1 == slots;
+        SlotCursor next;
+        next.count_ = count_ + 1;
+        next.index_ = wraps ? 0 : index_ + 1;
+        next.even_lap_ = even_lap_ != wraps;
+        return next;
+    }
+
+private:
+    u64 count_ = 0;
+    u32 index_ = 0;
+    bool even_lap_ = true;
+};
+
+// Everything here is called with the lock held.
+class CompletionRing : public CompletionQueue {
+public:
+    // Each entry may need an extension, and a ring is never full.
+    static constexpr u32 slots_for(u32 entries) { return 2 * (entries + 1); }
+
+    // `ledger` is the kernel consumer's record of the queue that the entry is for, and null for a process.
+    virtual Published publish(const Cqe& cqe, Ledger* ledger);
+    SlotCursor producer() const { return producer_; }
+
+    // ---- Entries that were published at `place` ----
+
+    bool is_consumed(SlotCursor place);
+    // As the consumer left it, unless the slot has been used again.
+    std::optional<u32> wqe_index_at(SlotCursor place) const;
+    // Has the provider skip the entry, unless it is too late.
+    bool withdraw(SlotCursor place);
+
+    Published append(const hca_wc& wc) final;
+    bool take_arm(bool urgent) final;
+    bool arm(bool solicited_only) final;
+
+protected:
+    // The shadow area is at the end of `memory`.
+    CompletionRing(const CqSpec& spec, SharedMemory memory, u32 slots);
+
+    u32 slots() const { return slots_; }
+    Slot read(SlotCursor place) const { return memory_.snapshot<Slot>(place.index() * sizeof(Slot)); }
+    void hand_back(SlotCursor consumer) const;
+
+private:
+    u32 count_unconsumed();
+    void write(SlotCursor place, const Slot& slot, u64 valid_bit) const;
+
+    SharedMemory memory_;
+    SharedView shadow_;
+    u32 slots_;
+    u32 known_free_ = 0;
+    SlotCursor producer_;
+};
+
+}  // namespace softhca::irdma

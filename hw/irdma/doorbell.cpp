@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+// Keeps a process's send queues in order for scanning, and scans them.
+#include "hw/irdma/doorbell.h"
+
+namespace softhca::irdma {
+
+// QPs may run in their doorbells, so those are rung only after the lock is dropped.
+class Doorbell::Tripped {
+public:
+    void add(env_qp* qp) { qps_[count_++] = qp; }
+    std::span<env_qp* const> all() const { return {qps_.data(), count_}; }
+
+private:
+    std::array<env_qp*, 1 + kRecentQueues + kQueuesPerSweep> qps_;
+    size_t count_ = 0;
+};
+
+bool Watch::trip()
+{
+    u32 at = at_.load(std::memory_order_relaxed);
+    return at != kNowhere && ring_.is_posted(at) && at_.compare_exchange_strong(at, kNowhere);
+}
+
+Watch* Doorbell::find(u32 qpn)
+{
+    Watch* watch = bucket(qpn);
+    while (watch != nullptr && watch->qpn_ != qpn)
+        watch = watch->next_in_bucket_;
+    return watch;
+}
+
+void Doorbell::add(Watch& watch)
+{
+    const Guard guard{lock_};
+    watch.next_in_bucket_ = std::exchange(bucket(watch.qpn_), &watch);
+    ++queues_;
+    if (sweep_ == nullptr) {
+        sweep_ = &watch;
+        return;
+    }
+    // It goes last, so that a round which is under way still reaches all the others.
+    watch.next_ = sweep_;
+    watch.previous_ = std::exchange(sweep_->previous_, &watch);
+    watch.previous_->next_ = &watch;
+}
+
+void Doorbell::remove(Watch& watch)
+{
+    const Guard guard{lock_};
+    Watch** link = &bucket(watch.qpn_);
+    while (*link != nullptr && *link != &watch)
+        link = &(*link)->next_in_bucket_;
+    if (*link == nullptr)
+        return;
+    *link = watch.next_in_bucket_;
+
+    for (Watch*& recent : recent_) {
+        if (recent == &watch)
+            recent = nullptr;
+    }
+    watch.previous_->next_ = watch.next_;
+    watch.next_->previous_ = watch.previous_;
+    if (--queues_ == 0)
+        sweep_ = nullptr;
+    else if (sweep_ == &watch)
+        sweep_ = watch.next_;
+}
+
+void Doorbell::examine(Watch* watch, Tripped& tripped)
+{
+    if (watch == nullptr || !watch->trip())
+        return;
+    tripped.add(watch->owner_);
+    for (const Watch* recent : recent_) {
+        if (recent == watch)
+            return;
+    }
+    recent_[oldest_recent_++ % kRecentQueues] = watch;
+}
+
+bool Doorbell::scan()
+{
+    Tripped tripped;
+    bool unfinished;
+    {
+        const Guard guard{lock_};
+        // No QP has the number 0. The exchange orders the look at the valid bits after the store that announced them.
+        if (page_.load_acquire<u32>(abi::kSendDoorbellOffset) != 0) {
+            unswept_ = queues_;
+            examine(find(reorder<std::endian::little>(page_.exchange<u32>(abi::kSendDoorbellOffset, 0))), tripped);
+        }
+        for (Watch* recent : recent_)
+            examine(recent, tripped);
+        for (u32 left = min(queues_, kQueuesPerSweep); left != 0; --left)
+            examine(std::exchange(sweep_, sweep_->next_), tripped);
+        unswept_ -= min(unswept_, kQueuesPerSweep);
+        unfinished = unswept_ != 0;
+    }
+
+    for (env_qp* qp : tripped.all())
+        env_qp_doorbell(qp);
+    return unfinished || !tripped.all().empty();
+}
+
+}  // namespace softhca::irdma

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+// What an irdma-format device says about itself, and which half makes each of its objects.
+#include "hw/irdma/format.h"
+
+#include "hw/irdma/host_cq.h"
+#include "hw/irdma/host_queues.h"
+#include "hw/irdma/user_queues.h"
+
+namespace softhca::irdma {
+namespace {
+
+constexpr hca_limits limits()
+{
+    hca_limits limits = kCoreLimits;
+    limits.features = HCA_HAS_WINDOWS_1;
+    limits.max_srq = limits.max_srq_wr = limits.max_srq_sge = 0;
+    limits.max_qp_wr = (abi::kMaxRingQuanta - abi::kSpareSendQuanta) / abi::kChunkQuanta;
+    limits.max_send_sge = limits.max_recv_sge = abi::kMaxFragments;
+    limits.max_read_sge = abi::kMaxReadFragments;
+    limits.max_inline = abi::kMaxInline;
+    limits.max_cqe = abi::kMaxCqSlots / 2 - 1;
+    limits.max_message_bytes = abi::fragment::kLength.largest();
+    limits.page_sizes = 0;
+    for (const u8 shift : abi::kPageShifts)
+        limits.page_sizes |= u64{1} << shift;
+    return limits;
+}
+
+static_assert(kAhNumberEnd - 1 <= abi::wqe::kAddressHandle.largest());
+
+constexpr hca_format_info kInfo = {
+    .name = "irdma",
+    .link_type = "softhca-irdma",
+    .driver_id = abi::kDriverId,
+    .abi_version = abi::kVersion,
+    // Not Intel's: perftest gives a vendor that it knows more inline data, by default, than this format can take.
+    .vendor_id = 0xff'ffff,
+    .part_id = 0,
+    .limits = limits(),
+};
+
+class IrdmaFormat final : public Format {
+public:
+    const hca_format_info& info() const override { return kInfo; }
+
+    Result<Owned<Context>> create_context(env_context* owner, Call call) const override
+    {
+        // A provider that cannot read the hardware revision takes the device for an older one, with other rings.
+        if (call.reply_room() < sizeof(abi::ContextReply))
+            return Errno::kInvalid;
+        auto page = SharedMemory::create(owner, abi::kPageBytes, ENV_RING_TRAP);
+        TRY(page.error());
+        auto process = make<Process>(owner, page.take());
+        if (!process)
+            return Errno::kNoMemory;
+
+        TRY(call.reply(abi::ContextReply{.max_pds = kInfo.limits.max_pd,
+                                         .max_qps = kInfo.limits.max_qp,
+                                         .kernel_version = abi::kVersion,
+                                         .doorbell_offset = process->doorbell().mmap_offset(),
+                                         .max_fragments = abi::kMaxFragments,
+                                         .max_read_fragments = abi::kMaxReadFragments,
+                                         .max_inline = abi::kMaxInline,
+                                         .max_receive_quanta = abi::kMaxRingQuanta,
+                                         .max_send_quanta = abi::kMaxRingQuanta,
+                                         .min_cq_entries = 1,
+                                         .max_cq_entries = kInfo.limits.max_cqe,
+                                         .chunk_quanta = abi::kChunkQuanta,
+                                         .hardware_revision = abi::kHardwareRevision}));
+        return process;
+    }
+
+    Result<Owned<CompletionQueue>> create_cq(CqSpec& spec) const override
+    {
+        if (spec.context == nullptr)
+            return HostCq::create(spec);
+        return create_user_cq(static_cast<Process&>(*spec.context), spec);
+    }
+
+    Result<Owned<WorkQueues>> create_qp(QpSpec& spec) const override
+    {
+        const bool for_process = spec.context != nullptr;
+        if (spec.type == HCA_QP_UC || (spec.type == HCA_QP_GSI && for_process))
+            return Errno::kNotSupported;
+
+        // A process's depths are those of its rings, and are judged with them.
+        hca_limits allowed = kInfo.limits;
+        if (for_process)
+            allowed.max_qp_wr = abi::kMaxRingQuanta;
+        if (!spec.within(allowed))
+            return Errno::kInvalid;
+        return for_process ? create_user_queues(static_cast<Process&>(*spec.context), spec) : create_host_queues(spec);
+    }
+};
+
+constexpr IrdmaFormat kFormat;
+
+}  // namespace
+
+const Format& format()
+{
+    return kFormat;
+}
+
+}  // namespace softhca::irdma

@@ -12,6 +12,11 @@ from rig import artifacts, initramfs
 KERNELS = ("6.12", "6.1", "debug")
 BARE_QEMU = ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot"]
 
+# A panic ends QEMU at once. Without tsc=reliable a busy host can push the guest onto a slow clock in mid-run.
+# The emulator keeps translated code by address, so randomising addresses would have it translate libc for each process.
+KERNEL_ARGUMENTS = ("loglevel=5 printk.devkmsg=on oops=panic panic=-1 tsc=reliable no_timer_check cryptomgr.notests "
+                    "norandmaps")
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -71,9 +76,8 @@ def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int
     command, console = _platform(machine)
     command += [*BARE_QEMU, "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
                 "-serial", f"file:{directory / 'console'}", "-kernel", str(kernel.image),
-                "-initrd", str(directory / "initramfs"), "-append",
-                f"console={console} loglevel=5 printk.devkmsg=on oops=panic panic=-1 tsc=reliable no_timer_check "
-                f"cryptomgr.notests {machine.kernel_arguments}",
+                "-initrd", str(directory / "initramfs"),
+                "-append", f"console={console} {KERNEL_ARGUMENTS} {machine.kernel_arguments}",
                 "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
                 "-device", "virtserialport,chardev=agent,nr=1", *_export("root", kernel.user_space, writable=False)]
     if machine.terminal:

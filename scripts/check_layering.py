@@ -10,12 +10,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-FOUNDATION = ("core/base/", "core/api.h", "core/env.h", "core/limits.h")
+C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h")
+FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 
 # For the files under each prefix, the prefixes of what they may include. The first that matches applies.
 MAY_INCLUDE = {
-    "core/api.h": FOUNDATION[1:],
-    "core/env.h": FOUNDATION[1:],
+    **dict.fromkeys(C_HEADERS, C_HEADERS),
     "core/base/": FOUNDATION,
     "core/wire/": ("core/wire/", "uapi/", *FOUNDATION),
     "core/memory/": ("core/memory/", *FOUNDATION),
@@ -23,8 +23,11 @@ MAY_INCLUDE = {
     "core/": ("core/", "uapi/"),
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),
-    "shim/": ("shim/", "uapi/", "core/api.h", "core/env.h"),
+    "shim/": ("shim/", "uapi/", *C_HEADERS),
 }
+
+# Formats that have no datagram queues of their own borrow these for kernel consumers.
+LENT_QUEUES = "hw/rxe/work_queues.h"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 KERNEL_HEADER = re.compile(r"(linux|asm|asm-generic|net|rdma|kunit|trace|crypto|sys)/")
@@ -36,13 +39,14 @@ RUNTIME_SYMBOL = re.compile(r"env_\w+|_*mem(cpy|move|set|cmp|chr)|__(a|hwa|ub|t)
 def include_problem(name: str, quoted: bool, header: str) -> str | None:
     if not quoted:
         in_shim = name.startswith("shim/")
-        shared_with_c = name in ("core/api.h", "core/env.h") and header == "linux/types.h"
+        shared_with_c = name in C_HEADERS and header == "linux/types.h"
         return None if in_shim or shared_with_c or not KERNEL_HEADER.match(header) else "only shim/ sees the kernel"
     allowed = next(targets for prefix, targets in MAY_INCLUDE.items() if name.startswith(prefix))
     if not header.startswith(allowed):
         return f"this file may include only {', '.join(allowed)}"
     here, there = name.split("/"), header.split("/")
-    if here[0] == there[0] == "hw" and len(here) > 2 and len(there) > 2 and here[1] != there[1]:
+    across = here[0] == there[0] == "hw" and len(here) > 2 and len(there) > 2 and here[1] != there[1]
+    if across and header != LENT_QUEUES:
         return "one back end may not include another"
     return None
 

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The kernel's side of each RDMA object, and what the shim's verbs files offer each other. */
+#ifndef SOFTHCA_H
+#define SOFTHCA_H
+
+#undef pr_fmt
+#define pr_fmt(fmt) "softhca: " fmt
+
+#include <linux/netdevice.h>
+#include <linux/types.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+#include <rdma/ib_verbs.h>
+
+#include "core/api.h"
+#include "shim/compat.h"
+
+#define SOFTHCA_PORT 1
+
+struct softhca_doorbell;
+struct softhca_sender;
+
+struct softhca_counters {
+	u64 value[HCA_COUNTERS];
+};
+
+struct softhca_device {
+	struct ib_device ibdev;
+	struct hca_device *core;
+	const struct hca_format_info *format;
+	struct xarray qps; /* Gates by QPN, read under RCU. */
+	struct softhca_counters __percpu *counters;
+
+	struct net_device *netdev;
+	struct net_device *real_netdev; /* The one beneath a VLAN, or else `netdev`. */
+	struct net *net;
+	struct softhca_sender *sender;
+
+	/* Under the RTNL. */
+	struct list_head link;
+	bool port_active;
+	u32 megabits;
+	struct kobject *net_directory;
+	char net_entry[IFNAMSIZ];
+
+	struct mutex groups_lock; /* Guards the multicast groups. */
+	struct list_head groups;
+
+	struct mutex bindings_lock; /* Guards the QPs bound to counter sets, and their sum. */
+	struct list_head bindings;
+	struct softhca_counters bound;
+
+	struct dentry *debugfs;
+	struct completion settled; /* Registration has succeeded or failed. */
+	struct work_struct removal;
+};
+
+struct env_context {
+	struct ib_ucontext ibucontext;
+	struct hca_context *core;
+	struct mutex rings_lock; /* Keeps a ring alive while it is being mapped. */
+	struct xarray rings; /* By page offset. */
+	struct softhca_doorbell *doorbell;
+};
+
+struct softhca_pd {
+	struct ib_pd ibpd;
+	struct hca_pd *core;
+};
+
+struct softhca_ah {
+	struct ib_ah ibah;
+	struct hca_ah *core;
+	struct rdma_ah_attr attr;
+};
+
+struct softhca_mr {
+	struct ib_mr ibmr;
+	struct hca_mr *core;
+	u32 staged_pages;
+};
+
+struct softhca_mw {
+	struct ib_mw ibmw;
+	struct hca_mr *core;
+};
+
+/* What an object's consumer has yet to hear: a bit for each enum hca_event. */
+struct softhca_events {
+	struct work_struct work;
+	unsigned long pending;
+};
+
+struct env_cq {
+	struct ib_cq ibcq;
+	struct hca_cq *core;
+	struct softhca_events events;
+};
+
+struct env_srq {
+	struct ib_srq ibsrq;
+	struct hca_srq *core;
+	struct softhca_events events;
+};
+
+struct softhca_qp {
+	struct ib_qp ibqp;
+	struct hca_qp *core;
+	struct env_qp *gate;
+	struct softhca_events events;
+	struct rdma_ah_attr peer;
+	bool signal_all;
+};
+
+#define to_device(pointer) container_of(pointer, struct softhca_device, ibdev)
+#define to_context(pointer) container_of(pointer, struct env_context, ibucontext)
+#define to_pd(pointer) container_of(pointer, struct softhca_pd, ibpd)
+#define to_ah(pointer) container_of(pointer, struct softhca_ah, ibah)
+#define to_mr(pointer) container_of(pointer, struct softhca_mr, ibmr)
+#define to_mw(pointer) container_of(pointer, struct softhca_mw, ibmw)
+#define to_cq(pointer) container_of(pointer, struct env_cq, ibcq)
+#define to_srq(pointer) container_of(pointer, struct env_srq, ibsrq)
+#define to_qp(pointer) container_of(pointer, struct softhca_qp, ibqp)
+
+static inline struct env_call *to_call(struct ib_udata *udata)
+{
+	return (struct env_call *)udata;
+}
+
+/* Counts something that happened outside a run. Bottom halves are off. */
+static inline void softhca_count(struct softhca_device *dev, enum hca_counter counter, u32 amount)
+{
+	this_cpu_add(dev->counters->value[counter], amount);
+}
+
+/* Each verbs file fills in its own part of a device's operations. */
+extern const struct ib_device_ops softhca_address_ops, softhca_ah_ops, softhca_context_ops,
+	softhca_counter_ops, softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops,
+	softhca_multicast_ops, softhca_port_ops, softhca_post_ops, softhca_qp_ops, softhca_srq_ops;
+
+/* module.c */
+extern struct workqueue_struct *softhca_wq; /* Per CPU, high priority, and safe in reclaim. */
+int softhca_link_add(u32 format, const char *name, struct net_device *netdev);
+
+/* device.c */
+int softhca_devices_init(void);
+void softhca_devices_exit(void);
+int softhca_device_add(const struct hca_device_config *config, const char *name,
+		       struct net_device *netdev);
+
+/* port.c */
+void softhca_port_follow_netdev(struct softhca_device *dev);
+
+/* sysfs.c */
+extern const struct attribute_group softhca_attribute_group;
+int softhca_sysfs_create(struct softhca_device *dev);
+void softhca_sysfs_follow_netdev(struct softhca_device *dev);
+void softhca_sysfs_destroy(struct softhca_device *dev);
+
+/* inspect.c */
+void softhca_debugfs_init(void);
+void softhca_debugfs_exit(void);
+
+/* counters.c */
+u64 softhca_counter_total(struct softhca_device *dev, enum hca_counter counter);
+
+/* env.c */
+void softhca_env_exit(void);
+
+/* context.c */
+struct hca_context *softhca_caller(struct ib_udata *udata);
+
+/* ring.c */
+int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);
+
+/*
+ * doorbell.c serves a context's one ENV_RING_TRAP ring, and owns `context->doorbell`. The ring's
+ * page and its offset, which is unique in the module, come from ring.c. A mapping must take its
+ * own reference to the page. All four may sleep.
+ */
+int softhca_doorbell_create(struct env_context *context, struct page *page, pgoff_t offset);
+/* The mapping is shared, one page long, and at the ring's offset. */
+int softhca_doorbell_mmap(struct env_context *context, struct vm_area_struct *vma);
+/* Ends all scanning, before the core's context is destroyed. Only called if there is a doorbell. */
+void softhca_doorbell_stop(struct env_context *context);
+/* The ring is being destroyed. If the context's creation failed, no stop came first. */
+void softhca_doorbell_destroy(struct env_context *context);
+
+/* ah.c */
+int softhca_path_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
+			   struct hca_path *path);
+void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *attr);
+
+/* event.c. An object cancels its work once the core has let go of it. */
+void softhca_cq_events_init(struct env_cq *cq);
+void softhca_srq_events_init(struct env_srq *srq);
+void softhca_qp_events_init(struct softhca_qp *qp);
+void softhca_port_event(struct softhca_device *dev, enum ib_event_type type);
+
+#endif

@@ -142,6 +142,9 @@ void hca_qp_report(struct hca_qp* qp, struct hca_qp_report* report);
  */
 void hca_qp_destroy(struct hca_qp* qp);
 
+/* A process has posted sends. Before RTS they are discarded, with -EINVAL; otherwise this calls env_qp_doorbell(). */
+int hca_qp_doorbell(struct hca_qp* qp);
+
 /* Kernel consumers only; any context. A chain stops at its first bad request, and what came before still runs. */
 int hca_qp_post_send(struct hca_qp* qp, const struct env_send_wr* chain, const struct env_send_wr** bad);
 int hca_qp_post_recv(struct hca_qp* qp, const struct env_recv_wr* chain, const struct env_recv_wr** bad);

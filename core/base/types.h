@@ -22,6 +22,7 @@ using u64 = std::uint64_t;
 using s32 = std::int32_t;
 using s64 = std::int64_t;
 using std::size_t;
+using Sge = hca_sge;
 
 static_assert(sizeof(void*) == sizeof(u64), "regions keep kernel addresses as 64-bit numbers");
 

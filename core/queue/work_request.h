@@ -6,8 +6,6 @@
 
 namespace softhca {
 
-using Sge = hca_sge;
-
 // A set of enum hca_operation.
 class Operations {
 public:

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+// What each BTH opcode means and which headers follow it, in one table.
+#pragma once
+
+#include "core/base/types.h"
+
+namespace softhca {
+
+// RC's opcodes. UC and UD add their service to the same low bits.
+enum Opcode : u8 {
+    kSendFirst = 0x00,
+    kSendMiddle,
+    kSendLast,
+    kSendLastImmediate,
+    kSendOnly,
+    kSendOnlyImmediate,
+    kWriteFirst,
+    kWriteMiddle,
+    kWriteLast,
+    kWriteLastImmediate,
+    kWriteOnly,
+    kWriteOnlyImmediate,
+    kReadRequest,
+    kReadResponseFirst,
+    kReadResponseMiddle,
+    kReadResponseLast,
+    kReadResponseOnly,
+    kAcknowledge,
+    kAtomicAcknowledge,
+    kCompareSwap,
+    kFetchAdd,
+    kSendLastInvalidate = 0x16,
+    kSendOnlyInvalidate,
+    kFlush = 0x1c,
+    kAtomicWrite,
+    kCongestionNotice = 0x81,
+    kFirstTidOpcode = 0xe0,
+    kLastTidOpcode = 0xe7,
+};
+
+constexpr u8 kServiceMask = 0xe0;
+constexpr u8 kReliable = 0x00;
+constexpr u8 kUnreliable = 0x20;
+constexpr u8 kDatagram = 0x60;
+
+// Extension headers, in the order in which they travel.
+enum Extension : u8 {
+    kDeth = 1 << 0,
+    kFeth = 1 << 1,
+    kReth = 1 << 2,
+    kAtomicEth = 1 << 3,
+    kAeth = 1 << 4,
+    kAtomicAckEth = 1 << 5,
+    kImmediateData = 1 << 6,
+    kIeth = 1 << 7,
+};
+
+constexpr u32 kBthBytes = 12;
+constexpr u32 kIcrcBytes = 4;
+
+enum class Role : u8 { kUnknown, kRequest, kResponse, kCongestion, kTid };
+
+struct OpcodeInfo {
+    Role role = Role::kUnknown;
+    u8 operation = 0;  // enum hca_operation. Only a message's last packet shows an immediate or an invalidation.
+    u8 extensions = 0;
+    u8 header_bytes = kBthBytes;
+    bool first = true;
+    bool last = true;
+
+    constexpr bool has(u8 extension) const { return (extensions & extension) != 0; }
+};
+
+namespace opcode_table {
+
+// The operation of a reserved RC opcode: a request that no QP accepts.
+constexpr u8 kReserved = 0xff;
+
+constexpr OpcodeInfo row(Role role, u8 operation, u8 extensions, bool first = true, bool last = true)
+{
+    constexpr std::array<u8, 8> kBytes = {8, 4, 16, 28, 4, 8, 4, 4};
+    u8 bytes = kBthBytes;
+    for (u32 i = 0; i < kBytes.size(); ++i)
+        bytes += (extensions >> i & 1) * kBytes[i];
+    return {role, operation, extensions, bytes, first, last};
+}
+
+constexpr std::array<OpcodeInfo, 256> build()
+{
+    using enum Role;
+    std::array<OpcodeInfo, 256> table{};
+    for (u32 opcode = kReliable; opcode < kUnreliable; ++opcode)
+        table[opcode] = row(kRequest, kReserved, 0);
+
+    table[kSendFirst] = row(kRequest, HCA_SEND, 0, true, false);
+    table[kSendMiddle] = row(kRequest, HCA_SEND, 0, false, false);
+    table[kSendLast] = row(kRequest, HCA_SEND, 0, false);
+    table[kSendLastImmediate] = row(kRequest, HCA_SEND_IMM, kImmediateData, false);
+    table[kSendLastInvalidate] = row(kRequest, HCA_SEND_INV, kIeth, false);
+    table[kSendOnly] = row(kRequest, HCA_SEND, 0);
+    table[kSendOnlyImmediate] = row(kRequest, HCA_SEND_IMM, kImmediateData);
+    table[kSendOnlyInvalidate] = row(kRequest, HCA_SEND_INV, kIeth);
+    table[kWriteFirst] = row(kRequest, HCA_WRITE, kReth, true, false);
+    table[kWriteMiddle] = row(kRequest, HCA_WRITE, 0, false, false);
+    table[kWriteLast] = row(kRequest, HCA_WRITE, 0, false);
+    table[kWriteLastImmediate] = row(kRequest, HCA_WRITE_IMM, kImmediateData, false);
+    table[kWriteOnly] = row(kRequest, HCA_WRITE, kReth);
+    table[kWriteOnlyImmediate] = row(kRequest, HCA_WRITE_IMM, kReth | kImmediateData);
+    table[kReadRequest] = row(kRequest, HCA_READ, kReth);
+    table[kCompareSwap] = row(kRequest, HCA_COMPARE_SWAP, kAtomicEth);
+    table[kFetchAdd] = row(kRequest, HCA_FETCH_ADD, kAtomicEth);
+    table[kFlush] = row(kRequest, HCA_FLUSH, kFeth | kReth);
+    table[kAtomicWrite] = row(kRequest, HCA_ATOMIC_WRITE, kReth);
+
+    table[kReadResponseFirst] = row(kResponse, HCA_READ, kAeth, true, false);
+    table[kReadResponseMiddle] = row(kResponse, HCA_READ, 0, false, false);
+    table[kReadResponseLast] = row(kResponse, HCA_READ, kAeth, false);
+    table[kReadResponseOnly] = row(kResponse, HCA_READ, kAeth);
+    table[kAcknowledge] = row(kResponse, kReserved, kAeth);
+    table[kAtomicAcknowledge] = row(kResponse, kReserved, kAeth | kAtomicAckEth);
+
+    for (u32 opcode = kSendFirst; opcode <= kWriteOnlyImmediate; ++opcode)
+        table[kUnreliable | opcode] = table[opcode];
+    table[kDatagram | kSendOnly] = row(kRequest, HCA_SEND, kDeth);
+    table[kDatagram | kSendOnlyImmediate] = row(kRequest, HCA_SEND_IMM, kDeth | kImmediateData);
+    table[kCongestionNotice] = row(kCongestion, kReserved, 0);
+    for (u32 opcode = kFirstTidOpcode; opcode <= kLastTidOpcode; ++opcode)
+        table[opcode] = row(kTid, kReserved, 0);
+    return table;
+}
+
+}  // namespace opcode_table
+
+inline constexpr std::array<OpcodeInfo, 256> kOpcodes = opcode_table::build();
+
+// The RC opcode for one packet of a SEND or a WRITE.
+constexpr u8 data_opcode(u32 operation, bool first, bool last)
+{
+    const bool write = operation == HCA_WRITE || operation == HCA_WRITE_IMM;
+    const u8 base = write ? kWriteFirst : kSendFirst;
+    if (!last)
+        return base + (first ? kSendFirst : kSendMiddle);
+    if (operation == HCA_SEND_INV)
+        return first ? kSendOnlyInvalidate : kSendLastInvalidate;
+    if (operation == HCA_SEND_IMM || operation == HCA_WRITE_IMM)
+        return base + (first ? kSendOnlyImmediate : kSendLastImmediate);
+    return base + (first ? kSendOnly : kSendLast);
+}
+
+constexpr u8 read_response_opcode(bool first, bool last)
+{
+    if (first)
+        return last ? kReadResponseOnly : kReadResponseFirst;
+    return last ? kReadResponseLast : kReadResponseMiddle;
+}
+
+}  // namespace softhca

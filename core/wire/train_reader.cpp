@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+// Walks an arrival, checking each packet's length and ICRC before its headers are believed.
+#include "core/wire/train_reader.h"
+
+namespace softhca {
+
+void read_arrival(const hca_arrival& arrival, u32 offset, void* to, u32 bytes)
+{
+    for (u32 done = 0; done < bytes;) {
+        u32 contiguous = 0;
+        const u8* piece = env_buffer_read(arrival.buffer, offset + done, &contiguous);
+        contiguous = min(contiguous, bytes - done);
+        copy_bytes(static_cast<u8*>(to) + done, piece, contiguous);
+        done += contiguous;
+    }
+}
+
+TrainReader::TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Tally tally)
+    : arrival_(arrival), bounce_(bounce), vector_(vector), tally_(tally), envelope_(Envelope::incoming(arrival)),
+      offset_(arrival.begin), next_id_(envelope_.first_id + arrival.begin / arrival.packet_bytes)
+{
+}
+
+bool TrainReader::next(Packet& packet)
+{
+    while (offset_ < arrival_.end) {
+        const u32 offset = offset_;
+        const u16 counted_id = next_id_++;
+        packet_bytes_ = min(arrival_.end - offset, arrival_.packet_bytes);
+        offset_ += packet_bytes_;
+        if (packet_bytes_ < kBthBytes + kIcrcBytes || packet_bytes_ > kMaxPacketBytes || packet_bytes_ % 4 != 0) {
+            tally_.add(hca_rx_drop_malformed);
+            continue;
+        }
+
+        const u8* bytes = gather(offset);
+        if (!intact(bytes, counted_id)) {
+            tally_.add(hca_rx_icrc_errors);
+            continue;
+        }
+        const Parsed parsed = parse({bytes, packet_bytes_ - kIcrcBytes}, packet);
+        if (parsed == Parsed::kOk)
+            return true;
+        tally_.add(parsed == Parsed::kMalformed ? hca_rx_drop_malformed : hca_rx_drop_pkey);
+    }
+    return false;
+}
+
+const u8* TrainReader::gather(u32 offset)
+{
+    if (offset >= piece_end_) {
+        u32 contiguous = 0;
+        piece_ = env_buffer_read(arrival_.buffer, offset, &contiguous);
+        piece_begin_ = offset;
+        piece_end_ = offset + contiguous;
+    }
+    if (offset + packet_bytes_ <= piece_end_)
+        return piece_ + (offset - piece_begin_);
+    read_arrival(arrival_, offset, bounce_.data(), packet_bytes_);
+    return bounce_.data();
+}
+
+// Merging keeps only the first IPv4 ID. The others either counted up from it or were all the same, so we try the way
+// that last worked and then the other.
+bool TrainReader::intact(const u8* bytes, u16 counted_id)
+{
+    const u32 covered = packet_bytes_ - kIcrcBytes;
+    const u32 claimed = load_unaligned<Le32>(bytes + covered);
+    const auto matches = [&](bool fixed) {
+        id_ = fixed ? envelope_.first_id : counted_id;
+        return ~crc32(vector_.for_bytes(covered), seeds_.for_packet(bytes, packet_bytes_, id_), bytes, covered) ==
+               claimed;
+    };
+    if (matches(fixed_id_)) [[likely]]
+        return true;
+    if (!envelope_.ipv4 || counted_id == envelope_.first_id || !matches(!fixed_id_))
+        return false;
+    fixed_id_ = !fixed_id_;
+    return true;
+}
+
+}  // namespace softhca

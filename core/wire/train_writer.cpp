@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+// The rules by which packets join a train.
+#include "core/wire/train_writer.h"
+
+namespace softhca {
+namespace {
+
+// With its Ethernet, IP and UDP headers a train stays under 64 KiB.
+constexpr u32 kMaxTrainBytes = 65'400;
+constexpr u32 kMaxTrainPackets = 64;
+
+}  // namespace
+
+void TrainWriter::aim(const hca_path& path, u16 source_port)
+{
+    flush();
+    train_.path = &path;
+    train_.source_port = source_port;
+    envelope_ = Envelope::outgoing(path, source_port);
+    seeds_.forget();
+}
+
+bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
+{
+    const u32 header_bytes = packet.info().header_bytes;
+    pad_bytes_ = -payload_bytes % 4;
+    const u32 bytes = header_bytes + payload_bytes + pad_bytes_ + kIcrcBytes;
+    const bool joins = train_.packets != 0 && bytes <= train_.packet_bytes && train_.bytes + bytes <= room_;
+    if (!joins && !start_train(bytes))
+        return false;
+
+    u8* start = buffer_ + train_.bytes;
+    build(packet, pad_bytes_, start);
+    crc_ = seeds_.for_packet(start, bytes, train_.first_id + train_.packets);
+    crc_ = crc32(ENV_VECTOR_NONE, crc_, start, header_bytes);
+    cursor_ = start + header_bytes;
+    if (sender_.tracing) [[unlikely]]
+        env_trace_packet(sender_.owner, true, packet.opcode, packet.psn, bytes);
+    return true;
+}
+
+void TrainWriter::close()
+{
+    if (pad_bytes_ != 0) {
+        constexpr u32 kZeroes = 0;
+        append(&kZeroes, pad_bytes_);
+    }
+    store_unaligned(cursor_, Le32{~crc_});
+
+    const u32 end = cursor_ + kIcrcBytes - buffer_;
+    if (end - train_.bytes < train_.packet_bytes)
+        room_ = 0;
+    train_.bytes = end;
+    if (++train_.packets == kMaxTrainPackets)
+        room_ = 0;
+}
+
+bool TrainWriter::start_train(u32 packet_bytes)
+{
+    flush();
+    if (stalled_)
+        return false;
+    const u32 wanted = sender_.batching ? min(kMaxTrainPackets * packet_bytes, kMaxTrainBytes) : packet_bytes;
+    buffer_ = env_train_reserve(sender_.owner, packet_bytes, wanted, &room_);
+    if (buffer_ == nullptr) {
+        stalled_ = true;
+        tally_.add(hca_tx_stalls);
+        return false;
+    }
+    room_ = min(room_, wanted);
+    train_.packet_bytes = packet_bytes;
+    train_.first_id = sender_.next_id;
+    return true;
+}
+
+// A train that cannot leave is as good as lost on the wire: RC sends it again, and UC and UD promise nothing.
+void TrainWriter::flush()
+{
+    if (train_.packets == 0)
+        return;
+    vector_.release();
+    switch (env_train_send(sender_.owner, &train_)) {
+    case ENV_SENT:
+        tally_.add(hca_tx_batches);
+        tally_.add(hca_tx_packets, train_.packets);
+        tally_.add(hca_tx_bytes, train_.bytes);
+        break;
+    case ENV_NO_ROUTE:
+        tally_.add(hca_tx_drop_no_route, train_.packets);
+        break;
+    case ENV_TOO_BIG:
+        tally_.add(hca_tx_drop_mtu, train_.packets);
+        break;
+    case ENV_DROPPED:
+        tally_.add(hca_tx_drop_stack, train_.packets);
+        break;
+    }
+    sender_.next_id += train_.packets;
+    train_.packets = 0;
+    train_.bytes = 0;
+}
+
+}  // namespace softhca

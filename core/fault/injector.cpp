@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+// Keeps a device's fault rules, and decides which of them strikes.
+#include "core/fault/injector.h"
+
+namespace softhca {
+namespace {
+
+// SplitMix64's output function. A draw depends on the seed and the match's number alone, so a run can be repeated.
+u64 draw(u64 seed, u64 match)
+{
+    u64 bits = seed + match * 0x9e37'79b9'7f4a'7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58'476d'1ce4'e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d0'49bb'1331'11eb;
+    return bits ^ bits >> 31;
+}
+
+bool matches(const Rule& rule, Site site, u32 qpn, u8 opcode)
+{
+    return rule.site == site && (rule.qpn == 0 || rule.qpn == qpn) &&
+           (rule.opcodes.empty() || rule.opcodes.has(opcode));
+}
+
+bool is_due(const Rule& rule)
+{
+    if (rule.matched < rule.first || (rule.matched - rule.first) % rule.every != 0 || rule.struck == rule.limit)
+        return false;
+    return draw(rule.seed, rule.matched) % Rule::kCertain < rule.rate;
+}
+
+}  // namespace
+
+// Every matching rule counts the event, so that one rule's numbering does not depend on another's luck.
+Fault Injector::ask(Site site, u32 qpn, u8 opcode)
+{
+    const Guard guard{lock_};
+    Fault fault;
+    for (u32 i = 0; i < count_; ++i) {
+        Rule& rule = rules_[i]->rule;
+        if (!matches(rule, site, qpn, opcode))
+            continue;
+        ++rule.matched;
+        if (!fault && is_due(rule)) {
+            ++rule.struck;
+            fault = rule.fault;
+        }
+    }
+    return fault;
+}
+
+Errno Injector::add(const Rule& rule)
+{
+    Owned<Kept> kept = make<Kept>(rule);
+    if (!kept)
+        return Errno::kNoMemory;
+
+    const Guard guard{lock_};
+    if (count_ == kMaxRules)
+        return Errno::kBusy;
+    rules_[count_] = std::move(kept);
+    __atomic_store_n(&count_, count_ + 1, __ATOMIC_RELAXED);
+    return Errno::kOk;
+}
+
+void Injector::clear()
+{
+    decltype(rules_) removed;
+    const Guard guard{lock_};
+    removed.swap(rules_);
+    __atomic_store_n(&count_, 0, __ATOMIC_RELAXED);
+}
+
+bool Injector::read(u32 index, Rule& rule)
+{
+    const Guard guard{lock_};
+    if (index >= count_)
+        return false;
+    rule = rules_[index]->rule;
+    return true;
+}
+
+}  // namespace softhca

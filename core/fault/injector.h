@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+// A device's fault rules, and the questions that the transport puts to them.
+#pragma once
+
+#include "core/base/lock.h"
+#include "core/base/owned.h"
+#include "core/fault/rule.h"
+
+struct hca_device;
+
+namespace softhca {
+
+// Ask only if armed(), and once per packet or request, because each question advances the rules that match it. Any
+// context, but not under a lock of class ENV_LOCK_TABLE. Whoever acts on a fault counts it in `injected_faults`.
+class Injector : Immovable {
+public:
+    static constexpr u32 kMaxRules = 16;
+
+    bool armed() const { return __atomic_load_n(&count_, __ATOMIC_RELAXED) != 0; }
+
+    // kDrop, kDelay by `value` microseconds, kDuplicate, or kCorrupt: change a bit once the ICRC has been computed.
+    Fault outgoing(u32 qpn, u8 opcode) { return ask(Site::kPacketOut, qpn, opcode); }
+    // kDrop, kDuplicate, or kCorrupt: treat the ICRC as wrong.
+    Fault incoming(u32 qpn, u8 opcode) { return ask(Site::kPacketIn, qpn, opcode); }
+    // For an RC request packet that is next in sequence: kRnr, or kNak with the syndrome in `value`.
+    Fault answer(u32 qpn, u8 opcode) { return ask(Site::kRequestPacket, qpn, opcode); }
+    // HCA_SUCCESS, or the status with which the request is to fail in place of running.
+    hca_status send_status(u32 qpn) { return static_cast<hca_status>(ask(Site::kSendRequest, qpn, 0).value); }
+    hca_status receive_status(u32 qpn) { return static_cast<hca_status>(ask(Site::kReceiveRequest, qpn, 0).value); }
+
+    // May sleep. kBusy if there are kMaxRules already.
+    Errno add(const Rule& rule);
+    void clear();
+    // Copies a rule with its counts. False past the last.
+    bool read(u32 index, Rule& rule);
+
+private:
+    struct Kept : Allocated {
+        explicit Kept(const Rule& added) : rule(added) {}
+        Rule rule;
+    };
+
+    Fault ask(Site site, u32 qpn, u8 opcode);
+
+    u32 count_ = 0;
+    SpinLock lock_{ENV_LOCK_TABLE};
+    std::array<Owned<Kept>, kMaxRules> rules_;
+};
+
+Injector& injector_of(hca_device* device);
+
+}  // namespace softhca

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+// Named cases that run on two devices in one process. rig/cases.py starts such a program.
+#pragma once
+
+#include "support/qp.h"
+
+namespace support {
+
+// Each case opens both devices afresh, so it sees no other case's objects or events.
+struct Devices {
+    Device server;
+    Device client;
+};
+
+// A QP on each device, both ready to send.
+struct Link {
+    explicit Link(const Devices& devices, const QpOptions& options = {}) : Link(devices, options, options) {}
+    Link(const Devices& devices, const QpOptions& for_server, const QpOptions& for_client);
+
+    Qp server;
+    Qp client;
+};
+
+bool add_case(const char* name, void (*body)(const Devices&));
+
+// The whole of main(), for `PROGRAM SERVER_DEVICE GID_INDEX CLIENT_DEVICE GID_INDEX CASE...`.
+// Prints "NAME passed" or "NAME FAILED: why" for each case.
+int run_cases(int argc, char** argv);
+
+}  // namespace support
+
+// Starts a function whose parameter is `devices`.
+#define CASE(name)                                                                                                     \
+    static void name(const support::Devices&);                                                                         \
+    [[maybe_unused]] static const bool name##_added = support::add_case(#name, name);                                  \
+    static void name(const support::Devices& devices)

@@ -4,24 +4,30 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON := PYTHONPATH=$(CURDIR)/qemu-test /usr/bin/python3
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR)
+RELEASE = $(or $(shell cut -s -d'"' -f2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null), \
+	$(error softhca: no kernel headers in $(KDIR): install them, or set KDIR))
+INSTALLED = $(DESTDIR)/lib/modules/$(RELEASE)/updates/softhca.ko
+DEPMOD = $(if $(DESTDIR),,depmod $(RELEASE))
 
 .PHONY: all clean install uninstall deb setup demo shell check kunit test test-full stress fuzz coverage lint format \
 	bench bench-native help
 
 all: ## Build softhca.ko for the running kernel, or for the headers in KDIR
-	@test -d $(KDIR) || { echo "softhca: no kernel headers in $(KDIR): install them, or set KDIR" >&2; exit 1; }
+	@echo "Building softhca.ko for Linux $(RELEASE)"
 	$(KBUILD) modules
 
 clean: ## Remove what `make` and `make deb` built
 	if test -d $(KDIR); then $(KBUILD) clean; fi
 	rm -f softhca-dkms_*.deb
 
-install: all ## Install the module for that kernel
-	$(KBUILD) INSTALL_MOD_DIR=updates modules_install
-	@scripts/installed-module register $(KDIR) $(INSTALL_MOD_PATH)
+install: all ## Install the module for that kernel, or stage it under DESTDIR
+	install -D -m 644 softhca.ko $(INSTALLED)
+	$(DEPMOD)
 
 uninstall: ## Remove the installed module
-	@scripts/installed-module remove $(KDIR) $(INSTALL_MOD_PATH)
+	rm -f $(INSTALLED)
+	if test -d $(dir $(INSTALLED)); then rmdir --ignore-fail-on-non-empty $(dir $(INSTALLED)); fi
+	$(DEPMOD)
 
 deb: ## Build the DKMS package, softhca-dkms_VERSION_all.deb
 	@scripts/build-deb

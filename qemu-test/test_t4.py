@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The stock cxgb4 provider, and kernel consumers through our own host half, drive softhca-t4 devices."""
+
+import json
+
+import pytest
+
+from rig import nvme, perftest
+from test_traffic import move_bulk_data, pingpong, rping
+
+T4 = "softhca-t4"
+
+
+@pytest.fixture
+def scenarios(program):
+    """Runs scenarios of programs/t4_provider.cpp on a pair whose server is the t4 device."""
+    def run(pair, *names):
+        ends = " ".join(f"{end.device} {end.gid_index()}" for end in pair.ends)
+        for name in names:
+            assert f"{name} passed" in pair.server.run(f"{program('t4_provider')} {name} {ends}", timeout=120).stdout
+    return run
+
+
+def verify_nvme(pair):
+    """Small writes travel in the command. The others need fast registration, READ and remote invalidation."""
+    guest = pair.server.guest
+    guest.run("truncate -s 16M /tmp/t4-disk")
+    disk = nvme.attach(pair, "/tmp/t4-disk", "-i 2")
+    report = guest.run(f"fio --name=t4 --filename={disk} --direct=1 --ioengine=libaio --iodepth=16 --rw=randwrite "
+                       "--bsrange=4k-256k --size=8M --verify=crc32c --verify_state_save=0 --output-format=json",
+                       timeout=180)
+    [job] = json.loads(report.stdout)["jobs"]
+    assert job["error"] == 0
+    assert job["read"]["io_bytes"] == job["write"]["io_bytes"] == 8 << 20
+    assert pair.client.counters()["rx_read_requests"] > 0
+    assert pair.client.counters()["rx_write_requests"] > 0
+    return disk
+
+
+@pytest.mark.kernels("6.12", "6.1")
+def test_pingpongs_and_rping(connect):
+    pair = connect(T4)
+    for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_srq_pingpong -q 4"):
+        pingpong(pair, command)
+    rping(pair)
+
+
+@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
+def test_perftest(connect, options):
+    pair = connect(T4)
+    for operation in ("send", "write", "read"):
+        _, client = pair.run(perftest.command(f"ib_{operation}_bw", f"-s 16384 -n 300 {options}"))
+        assert perftest.Bandwidth.of(client).iterations == 300
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
+def test_perftest_latency(connect, options):
+    pair = connect(T4)
+    for program in ("ib_send_lat", "ib_send_lat -e", "ib_write_lat", "ib_read_lat"):
+        _, client = pair.run(perftest.command(program, f"-s 200 -n 100 {options}"))
+        assert perftest.Latency.of(client).iterations == 100
+
+
+@pytest.mark.parametrize("peer", ["softhca", "rxe"])
+def test_other_devices_interoperate(connect, peer):
+    """rping has the client send and the server READ and WRITE; perftest has the client do them all."""
+    pair = connect(peer, T4, split=True)
+    rping(pair)
+    for program in ("ib_write_bw", "ib_read_bw"):
+        move_bulk_data(pair, program)
+    pair.server, pair.client = pair.client, pair.server
+    rping(pair)
+
+
+def test_rings_wrap_and_flush(connect, scenarios):
+    scenarios(connect(T4, one_namespace=True), "wraps", "shared_cq_flush", "errors", "srq_out_of_order")
+
+
+@pytest.mark.full
+def test_the_deepest_queue_fills(connect, scenarios):
+    scenarios(connect(T4, one_namespace=True), "deepest_queue")
+
+
+def test_what_t4_cannot_express_is_refused(connect, scenarios):
+    scenarios(connect(T4, "softhca", one_namespace=True), "refusals")
+
+
+@pytest.mark.kernels("debug")
+def test_garbage_fails_only_its_qp(connect, scenarios):
+    scenarios(connect(T4, one_namespace=True), "garbage")
+
+
+def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
+    pair = connect(T4, one_namespace=True)
+    guest.run("modprobe iw_cxgb4")
+    guest.defer("modprobe -r iw_cxgb4")
+    cycling = guest.start("until test -e /tmp/t4-done; do modprobe -r iw_cxgb4; modprobe iw_cxgb4; echo cycled; "
+                          "sleep 1; done; rm /tmp/t4-done")
+    verify_nvme(pair)
+    guest.run("touch /tmp/t4-done")
+    assert "cycled" in cycling.wait().stdout
+    rping(pair)
+
+
+@pytest.mark.full
+@pytest.mark.kernels("debug", "6.1")
+@pytest.mark.parametrize("use_srq", [0, 1])
+def test_nvme_through_loss_and_a_reset(guest, connect, use_srq):
+    """A reset flushes and drains every QP, on CQs that they share."""
+    pair = connect(T4, one_namespace=True, loss=0.5)
+    guest.run(f"modprobe nvmet_rdma; echo {use_srq} >/sys/module/nvmet_rdma/parameters/use_srq")
+    guest.defer("echo 0 >/sys/module/nvmet_rdma/parameters/use_srq")
+    disk = verify_nvme(pair)
+    guest.run(f"nvme reset {disk.removesuffix('n1')}")
+    guest.run(f"dd if={disk} iflag=direct bs=1M count=2 status=none | cmp -n 2M - /tmp/t4-disk", timeout=120)
+    assert pair.lost() > 0

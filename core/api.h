@@ -45,7 +45,7 @@ void hca_device_set_mtu(struct hca_device* device, uint32_t mtu);
 struct hca_census {
     uint32_t pds, ahs, mrs, mws, cqs, srqs, qps, tid_flows;
 };
-void hca_device_census(const struct hca_device* device, struct hca_census* census);
+void hca_device_census(struct hca_device* device, struct hca_census* census);
 
 int hca_context_create(struct hca_device* device, struct env_context* owner, struct env_call* call,
                        struct hca_context** context);

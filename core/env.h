@@ -90,7 +90,8 @@ void env_pages_unpin(struct env_pages* pages);
 
 /* ---- Kernel consumers' requests: translate one, and step to the next, which is null at the chain's end ---- */
 
-int env_send_wr_read(const struct env_send_wr* wr, struct hca_send_wr* out, const struct env_send_wr** next);
+int env_send_wr_read(const struct env_send_wr* wr, enum hca_qp_type type, struct hca_send_wr* out,
+                     const struct env_send_wr** next);
 int env_recv_wr_read(const struct env_recv_wr* wr, struct hca_recv_wr* out, const struct env_recv_wr** next);
 
 /* ---- A QP's gate ---- */

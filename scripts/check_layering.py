@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h")
+C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h", "core/fault/api.h")
 FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 
 # For the files under each prefix, the prefixes of what they may include. The first that matches applies.

@@ -6,8 +6,6 @@
 #include "core/base/owned.h"
 #include "core/fault/rule.h"
 
-struct hca_device;
-
 namespace softhca {
 
 // Ask only if armed(), and once per packet or request, because each question advances the rules that match it. Any
@@ -24,9 +22,9 @@ public:
     Fault incoming(u32 qpn, u8 opcode) { return ask(Site::kPacketIn, qpn, opcode); }
     // For an RC request packet that is next in sequence: kRnr, or kNak with the syndrome in `value`.
     Fault answer(u32 qpn, u8 opcode) { return ask(Site::kRequestPacket, qpn, opcode); }
-    // HCA_SUCCESS, or the status with which the request is to fail in place of running.
-    hca_status send_status(u32 qpn) { return static_cast<hca_status>(ask(Site::kSendRequest, qpn, 0).value); }
-    hca_status receive_status(u32 qpn) { return static_cast<hca_status>(ask(Site::kReceiveRequest, qpn, 0).value); }
+    // kComplete: in place of running, the request fails with the status in `value`.
+    Fault send(u32 qpn) { return ask(Site::kSendRequest, qpn, 0); }
+    Fault receive(u32 qpn) { return ask(Site::kReceiveRequest, qpn, 0); }
 
     // May sleep. kBusy if there are kMaxRules already.
     Errno add(const Rule& rule);
@@ -46,7 +44,5 @@ private:
     SpinLock lock_{ENV_LOCK_TABLE};
     std::array<Owned<Kept>, kMaxRules> rules_;
 };
-
-Injector& injector_of(hca_device* device);
 
 }  // namespace softhca

@@ -56,6 +56,7 @@ Errno Registration::reserve(PdNumber pd, RegionKind kind)
 Errno Registration::register_pages(env_context* context, PdNumber pd, const hca_mr_spec& spec)
 {
     context_ = context;
+    has_pages_ = true;
     TRY(reserve(pd, RegionKind::kFixed));
     return pin_and_assign(pd, spec);
 }
@@ -75,7 +76,7 @@ Errno Registration::reserve_fast(PdNumber pd, u32 max_pages)
 
 Errno Registration::reregister(u32 changes, PdNumber pd, const hca_mr_spec& spec)
 {
-    if (context_ == nullptr || (changes & ~(HCA_NEW_PAGES | HCA_NEW_PD | HCA_NEW_ACCESS)) != 0)
+    if (!has_pages_ || (changes & ~(HCA_NEW_PAGES | HCA_NEW_PD | HCA_NEW_ACCESS)) != 0)
         return Errno::kNotSupported;
     if ((changes & HCA_NEW_PD) == 0)
         pd = region_->pd;

@@ -50,6 +50,7 @@ private:
     PageLists page_lists_;
 
     // For a process's memory.
+    bool has_pages_ = false;
     env_context* context_ = nullptr;
     hca_mr_spec spec_{};
     PinnedPages pages_;

@@ -215,6 +215,8 @@ public:
     virtual Published complete_receive(const Completion& completion) = 0;
     // The QP is in the error state and has returned every request. This can come again after later posts.
     virtual void flushed() {}
+    // A doorbell call came before RTS, and is about to fail: forget the sends that are posted.
+    virtual void refuse_sends() {}
     // The QP returns to RESET: forget what is posted. Fetched requests do not come back.
     virtual void reset() = 0;
 

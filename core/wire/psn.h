@@ -15,6 +15,7 @@ public:
     constexpr Psn() = default;
     constexpr explicit Psn(u64 count) : count_(static_cast<s64>(count)) {}
 
+    constexpr u64 count() const { return static_cast<u64>(count_); }
     constexpr u32 on_wire() const { return static_cast<u32>(count_) & kLow24; }
     // How far `wire` lies ahead of this PSN; negative for a duplicate.
     constexpr s32 distance_to(u32 wire) const { return static_cast<s32>((wire - on_wire()) << 8) >> 8; }

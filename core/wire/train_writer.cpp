@@ -74,10 +74,12 @@ bool TrainWriter::start_train(u32 packet_bytes)
 }
 
 // A train that cannot leave is as good as lost on the wire: RC sends it again, and UC and UD promise nothing.
-void TrainWriter::flush()
+void TrainWriter::flush(u32 delay_us)
 {
     if (train_.packets == 0)
         return;
+    train_.delay_us = delay_us;
+    has_sent_ = true;
     vector_.release();
     switch (env_train_send(sender_.owner, &train_)) {
     case ENV_SENT:

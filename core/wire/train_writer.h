@@ -37,10 +37,13 @@ public:
     }
 
     void close();
-    void flush();
+    void flush(u32 delay_us = 0);
+    // Makes the last closed packet's ICRC wrong.
+    void corrupt_last() { buffer_[train_.bytes - 1] ^= 1; }
 
     // Whether any open() has failed.
     bool stalled() const { return stalled_; }
+    bool has_sent() const { return has_sent_; }
 
 private:
     bool start_train(u32 packet_bytes);
@@ -54,6 +57,7 @@ private:
     u8* buffer_ = nullptr;
     u32 room_ = 0;  // Zero when the train can take no more.
     bool stalled_ = false;
+    bool has_sent_ = false;
 
     // The open packet.
     u8* cursor_ = nullptr;

@@ -85,6 +85,8 @@ public:
 
     Published complete_receive(const Completion& completion) override { return recv_cq_.append(completion.wc); }
 
+    void refuse_sends() override { sends_.discard(); }
+
     // The provider never rewinds its index, so we catch up with it.
     void reset() override
     {

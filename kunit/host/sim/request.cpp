@@ -132,7 +132,7 @@ u32 next_key(u32 key)
 
 }  // namespace sim
 
-int env_send_wr_read(const env_send_wr* wr, hca_send_wr* out, const env_send_wr** next)
+int env_send_wr_read(const env_send_wr* wr, hca_qp_type /*type*/, hca_send_wr* out, const env_send_wr** next)
 {
     const sim::Request& request = *wr->request;
     *out = {.work = request.work, .sges = request.sges.data(), .sge_count = static_cast<uint32_t>(request.sges.size())};

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+// What the handles of api.h point to. Members are declared in the order in which they are acquired.
+#pragma once
+
+#include "core/api.h"
+#include "core/base/number_pool.h"
+#include "core/memory/registration.h"
+#include "core/transport/qp.h"
+
+struct hca_device : softhca::Allocated {
+    hca_device(const softhca::Format& format, const hca_device_config& config) : port(format, config) {}
+
+    softhca::Port port;
+    softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps;
+    std::atomic<softhca::u64> qp_serials = 0;
+};
+
+struct hca_context : softhca::Allocated {
+    softhca::Owned<softhca::Context> format;
+};
+
+namespace softhca {
+
+// What every object of a device starts with.
+struct Numbered : Allocated {
+    Numbered(hca_device& parent, Number taken) : device(parent), number(std::move(taken)) {}
+
+    hca_device& device;
+    Number number;
+};
+
+inline Context* format_of(hca_context* context)
+{
+    return context != nullptr ? context->format.get() : nullptr;
+}
+
+inline int to_c(Errno error)
+{
+    return -static_cast<int>(error);
+}
+
+// Ends a create call.
+template <typename T>
+int hand_over(Result<Owned<T>> made, T** handle)
+{
+    if (made)
+        *handle = made->release();
+    return to_c(made.error());
+}
+
+template <typename T, bool kMaySleep = true, typename... Arguments>
+Result<Owned<T>> make_numbered(hca_device& device, NumberPool& pool, Arguments&&... arguments)
+{
+    Result<Number> number = pool.take();
+    TRY(number.error());
+    Owned<T> object = make<T, kMaySleep>(device, number.take(), std::forward<Arguments>(arguments)...);
+    if (!object)
+        return Errno::kNoMemory;
+    return object;
+}
+
+}  // namespace softhca
+
+struct hca_pd : softhca::Numbered {
+    using Numbered::Numbered;
+
+    softhca::PdNumber id() const { return softhca::PdNumber{number.value()}; }
+
+    softhca::Context* context = nullptr;
+};
+
+struct hca_ah : softhca::Numbered {
+    using Numbered::Numbered;
+    ~hca_ah() { device.port.addresses.withdraw(number.value()); }
+
+    softhca::Address address{};
+};
+
+struct hca_mr : softhca::Allocated {
+    explicit hca_mr(softhca::KeyTable& keys) : registration(keys) {}
+
+    softhca::Owned<softhca::QueueMemory> queue_memory;
+    softhca::Registration registration;
+};
+
+struct hca_cq : softhca::Numbered {
+    using Numbered::Numbered;
+
+    softhca::Owned<softhca::CompletionQueue> queue;
+};
+
+struct hca_srq : softhca::Numbered {
+    hca_srq(hca_device& parent, softhca::Number taken, env_srq* owner, softhca::PdNumber pd)
+        : Numbered(parent, std::move(taken)), queue(owner, pd, parent.port.limits)
+    {
+    }
+
+    softhca::SharedReceiveQueue queue;
+};
+
+struct hca_qp : softhca::Numbered {
+    hca_qp(hca_device& parent, softhca::Number taken, const softhca::QpSpec& spec,
+           const softhca::Endpoint::Identity& identity)
+        : Numbered(parent, std::move(taken)), qp(parent.port, spec, identity)
+    {
+    }
+
+    softhca::Qp qp;
+};

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+// The calls on QPs.
+#include "core/entry/objects.h"
+
+using namespace softhca;
+
+namespace {
+
+Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
+{
+    if (given.type < HCA_QP_GSI || given.type > HCA_QP_UD)
+        return Errno::kNotSupported;
+    if (given.send_cq == nullptr || given.recv_cq == nullptr)
+        return Errno::kInvalid;
+    hca_device& device = given.pd->device;
+    Result<Number> number = (given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take();
+    TRY(number.error());
+
+    SharedReceiveQueue* srq = given.srq != nullptr ? &given.srq->queue : nullptr;
+    QpSpec spec{
+        .context = given.pd->context,
+        .call = call,
+        .owner = owner,
+        .qpn = number->value(),
+        .type = static_cast<hca_qp_type>(given.type),
+        .signal_all = given.signal_all,
+        .send_cq = *given.send_cq->queue,
+        .recv_cq = *given.recv_cq->queue,
+        .srq = srq != nullptr ? &srq->ring() : nullptr,
+        .caps = given.caps,
+    };
+    auto qp = make<hca_qp>(device, number.take(), spec, Endpoint::Identity{given.pd->id(), ++device.qp_serials, srq});
+    if (!qp)
+        return Errno::kNoMemory;
+    TRY(qp->qp.create(spec));
+    given.caps = spec.caps;
+    return qp;
+}
+
+}  // namespace
+
+int hca_qp_create(env_qp* owner, hca_qp_spec* spec, env_call* call, hca_qp** qp)
+{
+    return hand_over(create_qp(owner, *spec, Call{call}), qp);
+}
+
+uint32_t hca_qp_number(const hca_qp* qp)
+{
+    return qp->number.value();
+}
+
+int hca_qp_modify(hca_qp* qp, const hca_qp_attr* attr, uint32_t mask, env_call* call)
+{
+    return to_c(qp->qp.modify(*attr, mask, Call{call}));
+}
+
+void hca_qp_query(hca_qp* qp, hca_qp_attr* attr, hca_qp_caps* caps)
+{
+    qp->qp.query(*attr, *caps);
+}
+
+void hca_qp_read_counters(hca_qp* qp, uint64_t counters[HCA_COUNTERS])
+{
+    qp->qp.read_counters(counters);
+}
+
+void hca_qp_report(hca_qp* qp, struct hca_qp_report* report)
+{
+    qp->qp.report(*report);
+}
+
+void hca_qp_destroy(hca_qp* qp)
+{
+    delete qp;
+}
+
+int hca_qp_doorbell(hca_qp* qp)
+{
+    return to_c(qp->qp.doorbell());
+}
+
+int hca_qp_post_send(hca_qp* qp, const env_send_wr* chain, const env_send_wr** bad)
+{
+    *bad = chain;
+    return to_c(qp->qp.post_sends(*bad));
+}
+
+int hca_qp_post_recv(hca_qp* qp, const env_recv_wr* chain, const env_recv_wr** bad)
+{
+    *bad = chain;
+    return to_c(qp->qp.post_receives(*bad));
+}
+
+void hca_qp_run(hca_qp* qp, hca_run* run)
+{
+    qp->qp.run(*run);
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+// The calls on CQs and SRQs.
+#include "core/entry/objects.h"
+
+using namespace softhca;
+
+namespace {
+
+Result<Owned<hca_cq>> create_cq(hca_device& device, CqSpec& spec)
+{
+    auto cq = make_numbered<hca_cq>(device, device.cqs);
+    TRY(cq.error());
+    spec.number = (*cq)->number.value();
+    auto queue = device.port.format.create_cq(spec);
+    TRY(queue.error());
+    (*cq)->queue = queue.take();
+    return cq;
+}
+
+Result<Owned<hca_srq>> create_srq(hca_pd& pd, SrqSpec& spec)
+{
+    hca_device& device = pd.device;
+    if (device.port.limits.max_srq == 0)
+        return Errno::kNotSupported;
+    auto srq = make_numbered<hca_srq>(device, device.srqs, spec.owner, pd.id());
+    TRY(srq.error());
+    spec.number = (*srq)->number.value();
+    TRY((*srq)->queue.create(device.port.format, spec));
+    return srq;
+}
+
+}  // namespace
+
+int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint32_t* entries, env_call* call,
+                  hca_cq** cq)
+{
+    CqSpec spec{.context = format_of(context), .call = Call{call}, .owner = owner, .entries = *entries};
+    const int error = hand_over(create_cq(*device, spec), cq);
+    *entries = spec.entries;
+    return error;
+}
+
+int hca_cq_resize(hca_cq* cq, uint32_t* entries, env_call* call)
+{
+    return to_c(*entries == 0 ? Errno::kInvalid : cq->queue->resize(*entries, Call{call}));
+}
+
+void hca_cq_destroy(hca_cq* cq)
+{
+    delete cq;
+}
+
+uint32_t hca_cq_poll(hca_cq* cq, hca_wc* completions, uint32_t most)
+{
+    const Guard guard{cq->queue->lock()};
+    return cq->queue->poll({completions, most});
+}
+
+bool hca_cq_arm(hca_cq* cq, bool solicited_only)
+{
+    const Guard guard{cq->queue->lock()};
+    return cq->queue->arm(solicited_only);
+}
+
+int hca_srq_create(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, env_call* call, hca_srq** srq)
+{
+    SrqSpec spec{.context = pd->context, .call = Call{call}, .owner = owner, .attr = *attr};
+    const int error = hand_over(create_srq(*pd, spec), srq);
+    *attr = spec.attr;
+    return error;
+}
+
+int hca_srq_modify(hca_srq* srq, hca_srq_attr* attr, uint32_t mask, env_call* call)
+{
+    return to_c(srq->queue.modify(*attr, mask, Call{call}));
+}
+
+void hca_srq_query(hca_srq* srq, hca_srq_attr* attr)
+{
+    *attr = srq->queue.query();
+}
+
+void hca_srq_destroy(hca_srq* srq)
+{
+    delete srq;
+}
+
+int hca_srq_post(hca_srq* srq, const env_recv_wr* chain, const env_recv_wr** bad)
+{
+    *bad = chain;
+    return to_c(srq->queue.post(*bad));
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+// The words of the fault language, and what each stands for.
+#pragma once
+
+#include "core/fault/api.h"
+#include "core/fault/rule.h"
+#include "core/fault/text.h"
+#include "core/wire/packet.h"
+#include "uapi/tid_wire.h"
+
+namespace softhca::vocabulary {
+
+template <typename T>
+struct Word {
+    Text name;
+    T meaning;
+};
+
+constexpr Word<Action> kActions[] = {
+    {"drop", Action::kDrop}, {"delay", Action::kDelay}, {"duplicate", Action::kDuplicate}, {"corrupt", Action::kCorrupt},
+    {"rnr", Action::kRnr},   {"nak", Action::kNak},     {"complete", Action::kComplete},
+};
+
+constexpr Word<hca_fault_event> kEvents[] = {
+    {"qp-fatal", HCA_RAISE_QP_FATAL}, {"cq-error", HCA_RAISE_CQ_ERROR},         {"port-down", HCA_RAISE_PORT_DOWN},
+    {"port-up", HCA_RAISE_PORT_UP},   {"device-fatal", HCA_RAISE_DEVICE_FATAL},
+};
+
+constexpr Word<Site> kDirections[] = {{"out", Site::kPacketOut}, {"in", Site::kPacketIn}};
+constexpr Word<Site> kQueues[] = {{"send", Site::kSendRequest}, {"receive", Site::kReceiveRequest}};
+
+constexpr Word<u32> kNaks[] = {
+    {"sequence", kNakSequence},
+    {"invalid-request", kNakInvalidRequest},
+    {"remote-access", kNakRemoteAccess},
+    {"remote-operation", kNakRemoteOperation},
+};
+
+constexpr Word<u32> kStatuses[] = {
+    {"local-length", HCA_LOCAL_LENGTH_ERROR},
+    {"local-operation", HCA_LOCAL_OPERATION_ERROR},
+    {"local-protection", HCA_LOCAL_PROTECTION_ERROR},
+    {"local-access", HCA_LOCAL_ACCESS_ERROR},
+    {"bind", HCA_BIND_ERROR},
+    {"bad-response", HCA_BAD_RESPONSE},
+    {"invalid-request", HCA_REMOTE_INVALID_REQUEST},
+    {"remote-access", HCA_REMOTE_ACCESS_ERROR},
+    {"remote-operation", HCA_REMOTE_OPERATION_ERROR},
+    {"retry-exceeded", HCA_RETRY_EXCEEDED},
+    {"rnr-retry-exceeded", HCA_RNR_RETRY_EXCEEDED},
+    {"fatal", HCA_FATAL_ERROR},
+    {"general", HCA_GENERAL_ERROR},
+};
+
+// A family takes in every service, and the TID packets that do the same job.
+using OpcodeFamily = bool (*)(u8 opcode);
+
+constexpr bool requests(u8 opcode, u32 operation)
+{
+    return kOpcodes[opcode].role == Role::kRequest && kOpcodes[opcode].operation == operation;
+}
+
+constexpr Word<OpcodeFamily> kOpcodeFamilies[] = {
+    {"send", [](u8 o) { return requests(o, HCA_SEND) || requests(o, HCA_SEND_IMM) || requests(o, HCA_SEND_INV); }},
+    {"write",
+     [](u8 o) {
+         return requests(o, HCA_WRITE) || requests(o, HCA_WRITE_IMM) || o == tid::wire::kWriteData ||
+                o == tid::wire::kWriteDataLast;
+     }},
+    {"read", [](u8 o) { return o == kReadRequest || o == tid::wire::kReadRequest; }},
+    {"read-response",
+     [](u8 o) { return (o >= kReadResponseFirst && o <= kReadResponseOnly) || o == tid::wire::kReadResponse; }},
+    {"atomic", [](u8 o) { return o == kCompareSwap || o == kFetchAdd; }},
+    {"ack", [](u8 o) { return o == kAcknowledge || o == kAtomicAcknowledge || o == tid::wire::kAck; }},
+    {"tid", [](u8 o) { return kOpcodes[o].role == Role::kTid; }},
+};
+
+}  // namespace softhca::vocabulary

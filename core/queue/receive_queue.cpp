@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+// An SRQ's verbs and limit, and fetching a receive.
+#include "core/queue/receive_queue.h"
+
+namespace softhca {
+
+Errno SharedReceiveQueue::create(const Format& format, SrqSpec& spec)
+{
+    if (spec.attr.max_wr == 0 || spec.attr.max_wr > limits_.max_srq_wr || spec.attr.max_sge > limits_.max_srq_sge)
+        return Errno::kInvalid;
+    auto ring = format.create_srq(spec);
+    TRY(ring.error());
+    ring_ = ring.take();
+    // Only a modify arms the limit.
+    attr_ = {.max_wr = spec.attr.max_wr, .max_sge = spec.attr.max_sge};
+    return Errno::kOk;
+}
+
+Errno SharedReceiveQueue::modify(hca_srq_attr& attr, u32 mask, Call call)
+{
+    if ((mask & ~(HCA_SRQ_MAX_WR | HCA_SRQ_LIMIT)) != 0)
+        return Errno::kInvalid;
+    const bool resizing = (mask & HCA_SRQ_MAX_WR) != 0;
+    const bool arming = (mask & HCA_SRQ_LIMIT) != 0;
+    const hca_srq_attr now = query();
+    if ((arming ? attr.limit : now.limit) > (resizing ? attr.max_wr : now.max_wr))
+        return Errno::kInvalid;
+    if (resizing) {
+        if (attr.max_wr == 0 || attr.max_wr > limits_.max_srq_wr)
+            return Errno::kInvalid;
+        TRY(ring_->resize(attr.max_wr, call));
+    }
+
+    const Guard guard{ring_->lock()};
+    if (resizing)
+        attr_.max_wr = attr.max_wr;
+    if (arming)
+        attr_.limit = attr.limit;
+    return Errno::kOk;
+}
+
+hca_srq_attr SharedReceiveQueue::query() const
+{
+    const Guard guard{ring_->lock()};
+    return attr_;
+}
+
+Errno SharedReceiveQueue::post(const env_recv_wr*& chain)
+{
+    const Guard guard{ring_->lock()};
+    for (const env_recv_wr* next = nullptr; chain != nullptr; chain = next) {
+        hca_recv_wr wr{};
+        TRY(from_env(env_recv_wr_read(chain, &wr, &next)));
+        if (wr.sge_count > attr_.max_sge)
+            return Errno::kInvalid;
+        TRY(ring_->post(wr));
+    }
+    return Errno::kOk;
+}
+
+Fetched SharedReceiveQueue::fetch(ReceiveRequest& request, std::span<Sge> sges)
+{
+    const Guard guard{ring_->lock()};
+    if (corrupt_)
+        return Fetched::kCorrupt;
+    const Fetched fetched = ring_->fetch(request, sges);
+    if (fetched == Fetched::kCorrupt) {
+        corrupt_ = true;
+        env_srq_event(owner_, HCA_EVENT_SRQ_ERROR);
+    } else if (fetched == Fetched::kRequest && attr_.limit != 0 && ring_->available() < attr_.limit) {
+        attr_.limit = 0;
+        env_srq_event(owner_, HCA_EVENT_SRQ_LIMIT);
+    }
+    return fetched;
+}
+
+void SharedReceiveQueue::abandon(const ReceiveRequest& request)
+{
+    const Guard guard{ring_->lock()};
+    ring_->abandon(request);
+}
+
+Fetched ReceiveQueue::fetch(WorkQueues& rings)
+{
+    request_ = {};
+    const Fetched fetched = shared_ != nullptr ? shared_->fetch(request_, sges_) : rings.fetch_receive(request_, sges_);
+    holding_ = fetched == Fetched::kRequest;
+    if (holding_)
+        length_ = min<u64>(total_length(buffer().sges), kMaxMessageBytes);
+    return fetched;
+}
+
+void ReceiveQueue::abandon()
+{
+    if (std::exchange(holding_, false) && shared_ != nullptr)
+        shared_->abandon(request_);
+}
+
+}  // namespace softhca

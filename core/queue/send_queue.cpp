@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+// Sizes the private send queue, and fills it.
+#include "core/queue/send_queue.h"
+
+namespace softhca {
+namespace {
+
+// More would not fit in a window. The rest of a deep queue waits in its ring.
+constexpr u32 kMostEntries = 512;
+
+}  // namespace
+
+Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted)
+{
+    const u32 entries = std::bit_ceil(min(wanted_entries, kMostEntries));
+    max_sge_ = min(granted.max_send_sge, kMaxSge);
+    max_inline_ = max<u32>(min(granted.max_inline, kMaxInline), sizeof(u64));
+    stride_ = sizeof(SendEntry) + round_up<u32>(max<u32>(max_sge_ * sizeof(Sge), max_inline_), alignof(SendEntry));
+    mask_ = entries - 1;
+    return memory_.allocate(size_t{entries} * stride_);
+}
+
+Fetched SendQueue::fetch(WorkQueues& rings)
+{
+    SendEntry& entry = (*this)[tail_];
+    entry = {};
+    void* payload = &entry + 1;
+    const Fetched fetched = rings.fetch_send(
+        entry.request, {{static_cast<Sge*>(payload), max_sge_}, {static_cast<u8*>(payload), max_inline_}});
+    if (fetched == Fetched::kRequest)
+        ++tail_;
+    return fetched;
+}
+
+}  // namespace softhca

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+// Private copies of the send requests that are under way. Everything after the fetch, retries included, reads these.
+#pragma once
+
+#include "core/queue/format.h"
+
+namespace softhca {
+
+// Its SGEs or inline data follow it in memory.
+struct SendEntry {
+    SendRequest request;
+    u64 first_psn;  // As a count, which does not wrap.
+    u32 psn_count;  // Zero for a request that takes none.
+    bool done;
+
+    const hca_work& work() const { return request.work; }
+    bool is(Operations operations) const { return operations.has(request.work.operation); }
+    bool is_inline() const { return (request.work.flags & HCA_INLINE) != 0; }
+    bool failed() const { return request.status != HCA_SUCCESS; }
+
+    std::span<const Sge> sges() const { return {reinterpret_cast<const Sge*>(this + 1), request.sge_count}; }
+    std::span<const u8> inline_data() const { return {reinterpret_cast<const u8*>(this + 1), request.length}; }
+};
+
+// Indices count requests without wrapping: head() <= started() <= tail().
+class SendQueue {
+public:
+    Errno allocate(u32 wanted_entries, const hca_qp_caps& granted);
+
+    SendEntry& operator[](u64 index) const
+    {
+        return *reinterpret_cast<SendEntry*>(&memory_[(index & mask_) * stride_]);
+    }
+
+    u64 head() const { return head_; }
+    u64 started() const { return started_; }
+    u64 tail() const { return tail_; }
+    bool empty() const { return head_ == tail_; }
+    bool full() const { return tail_ - head_ > mask_; }
+    bool has_started() const { return head_ != started_; }
+    bool has_waiting() const { return started_ != tail_; }
+
+    // Appends the ring's next request. The queue is not full.
+    Fetched fetch(WorkQueues& rings);
+    void start() { ++started_; }
+    void pop() { started_ = max(started_, ++head_); }
+    void clear() { head_ = started_ = tail_; }
+
+private:
+    Array<u8> memory_;
+    u32 stride_ = 0;
+    u32 mask_ = 0;
+    u32 max_sge_ = 0;
+    u32 max_inline_ = 0;
+    u64 head_ = 0;
+    u64 started_ = 0;
+    u64 tail_ = 0;
+};
+
+}  // namespace softhca

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+// Packets land out of order, yet memory ends up as RC would leave it: two segments that might overlap are never
+// granted together, and a message's last bytes are written when all earlier segments are whole.
+#include "core/tid/data_receiver.h"
+
+namespace softhca::tid {
+namespace {
+
+constexpr Nanoseconds kGrantLife = 1000 * kMillisecond;
+// The sender is counting down on a packet that comes late, so news of it cannot wait for the next request.
+constexpr Nanoseconds kLateReportDelay = 100 * kMicrosecond;
+
+// Two keys can open the same memory at different addresses.
+bool may_overlap(const Segment& a, const Segment& b)
+{
+    const std::span<const Sge> first = a.buffer.sges;
+    const std::span<const Sge> second = b.buffer.sges;
+    if (first.data() == second.data())
+        return false;
+    if (first.size() != 1 || second.size() != 1 || first[0].key != second[0].key)
+        return true;
+    const u64 distance = (second[0].address + b.offset) - (first[0].address + a.offset);
+    return distance < a.bytes || -distance < b.bytes;
+}
+
+}  // namespace
+
+void DataReceiver::grant(Run& run)
+{
+    if (lapse_.expire(run.now)) {
+        run.count(hca_tid_grant_timeouts);
+        end_grants();
+        lapsed_ = true;
+    }
+    while (!lapsed_ && granted_ != horizon_ && !is_blocked(granted_) && is_free_of_overlap(granted_) &&
+           keeps_its_region(run, granted_)) {
+        if (!take_flow(run))
+            return;
+        if (granted_++ == base_)
+            lapse_.set(run.now, kGrantLife);
+        // A READ's request is its grant.
+        grants_changed_ = at_target();
+        if (grants_changed_)
+            owe_report();
+    }
+    if (std::exchange(claiming_, false))
+        flows_.withdraw(claim_);
+}
+
+bool DataReceiver::is_free_of_overlap(u32 number) const
+{
+    for (u32 earlier = base_; earlier != number; ++earlier) {
+        if (may_overlap((*this)[earlier], (*this)[number]))
+            return false;
+    }
+    return true;
+}
+
+// A key that was invalidated and registered again does not revive a grant.
+bool DataReceiver::keeps_its_region(Run& run, u32 number)
+{
+    if (!at_target())
+        return true;
+    const Buffer& buffer = (*this)[number].buffer;
+    std::optional<u32>& incarnation = progress(number).incarnation;
+    const Region* region = run.memory.find_key(buffer.sges[0].key, buffer.pd, buffer.rights);
+    if (region == nullptr || incarnation.value_or(region->incarnation) != region->incarnation) {
+        fail(number, Verdict::denied());
+        return false;
+    }
+    incarnation = region->incarnation;
+    return true;
+}
+
+bool DataReceiver::take_flow(Run& run)
+{
+    const bool was_claiming = std::exchange(claiming_, !flows_.acquire(claim_));
+    if (claiming_ && !was_claiming)
+        run.count(hca_tid_flow_waits);
+    return !claiming_;
+}
+
+void DataReceiver::end_grants()
+{
+    if (std::exchange(claiming_, false))
+        flows_.withdraw(claim_);
+    flows_.release(granted_ - base_);
+    granted_ = base_;
+    lapse_.clear();
+}
+
+void DataReceiver::restart(u16 generation)
+{
+    end_grants();
+    generation_ = generation;
+    lapsed_ = false;
+    owe_report();
+}
+
+bool DataReceiver::receive(Run& run, const Message& message)
+{
+    if (message.packet.ack_request)
+        owe_report();
+    const u32 number = message.header.segment;
+    const u32 index = message.data.index;
+    const bool is_probe = message.rest.empty();
+    const bool is_retired = base_ - number - 1 < wire::kSlots;
+    const bool is_granted = number - base_ < granted_ - base_ && !is_blocked(number);
+    if (message.header.generation != generation_ || !(is_probe || is_retired || is_granted)) {
+        run.count(hca_tid_stale_packets);
+        return false;
+    }
+    const Segment& segment = (*this)[number];
+    if (is_granted && !is_probe &&
+        (index >= segment.packets || message.rest.size() != segment.bytes_in_packet(index, run.qp.mtu()))) {
+        run.count(hca_rx_drop_malformed);
+        return false;
+    }
+
+    note_stamp(run, message.data.stamp);
+    if (is_probe)
+        return false;
+    if (is_retired || progress(number).arrived.has(index)) {
+        run.count(hca_tid_duplicate_packets);
+        ++duplicates_;
+        return false;
+    }
+    if (!keeps_its_region(run, number) || !place(run, number, index, message.rest)) {
+        fail(number, Verdict::denied());
+        return false;
+    }
+    run.count(hca_tid_rx_packets);
+    lapse_.set(run.now, kGrantLife);
+    progress(number).arrived.add(index);
+    if (++progress(number).count == segment.packets)
+        retire(run);
+    return true;
+}
+
+// Stamps wrap in minutes, so an old echo is no guide to a new stamp.
+void DataReceiver::note_stamp(Run& run, u32 stamp)
+{
+    if (!echo_at_ || precedes(echo_, stamp) || run.now - *echo_at_ > kGrantLife) {
+        echo_ = stamp;
+        echo_at_ = run.now;
+    } else if (!report_due_.armed()) {
+        report_due_.set(run.now, kLateReportDelay);
+    }
+}
+
+bool DataReceiver::place(Run& run, u32 number, u32 index, std::span<const u8> data)
+{
+    const Segment& segment = (*this)[number];
+    if (index + 1 == segment.packets && segment.ends_message()) {
+        Progress& each = progress(number);
+        each.ending_bytes = min(data.size(), each.ending.size());
+        copy_bytes(each.ending.data(), data.last(each.ending_bytes).data(), each.ending_bytes);
+        data = data.first(data.size() - each.ending_bytes);
+    }
+    return run.memory.write(segment.buffer, segment.offset + index * run.qp.mtu(), data);
+}
+
+void DataReceiver::retire(Run& run)
+{
+    owe_report();
+    while (base_ != granted_ && !is_blocked(base_) && progress(base_).count == (*this)[base_].packets) {
+        const Segment& segment = (*this)[base_];
+        const auto ending = std::span{progress(base_).ending}.first(progress(base_).ending_bytes);
+        if (!keeps_its_region(run, base_) ||
+            !run.memory.write_last(segment.buffer, segment.offset + segment.bytes - ending.size(), ending))
+            return fail(base_, Verdict::denied());
+        progress(base_) = {};
+        retire_base();
+        flows_.release(1);
+    }
+    if (base_ == granted_)
+        lapse_.clear();
+}
+
+void DataReceiver::report(Run& run)
+{
+    if (run.now < report_due_.at())
+        return;
+    struct Body {
+        wire::Report report;
+        std::array<wire::Arrivals, wire::kSlots> arrivals;
+    };
+    const u8 granted = granted_ - base_;
+    u8 syndrome = claiming_ ? kRnrNak : 0;
+    if (failure() != nullptr)
+        syndrome = failure()->syndrome;
+    Framed<Body> headers{header(base_, at_target() ? syndrome : 0),
+                         {{echo_, static_cast<u16>(horizon_), duplicates_, granted}}};
+    headers.header.flags |= lapsed_ ? wire::kLapsed : 0;
+    for (u32 nth = 0; nth < granted; ++nth)
+        headers.body.arrivals[nth] = progress(base_ + nth).arrived.on_wire();
+
+    const bool answers_request = at_target() && (grants_changed_ || syndrome != 0);
+    const Packet packet = run.qp.packet_for_peer(answers_request ? wire::kWriteResponse : wire::kAck, psn);
+    const u32 bytes = sizeof(Framed<wire::Report>) + granted * sizeof(wire::Arrivals);
+    report_stalled_ = run.send(packet, {.bytes = bytes_of(headers).first(bytes)}) != Sent::kYes;
+    if (report_stalled_)
+        return;
+    report_due_.clear();
+    grants_changed_ = false;
+}
+
+}  // namespace softhca::tid

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+// The end of a stream that takes the data: a WRITE's target or a READ's initiator. It grants segments, places their
+// packets in whatever order they come, and reports which it has.
+#pragma once
+
+#include "core/tid/flow_pool.h"
+#include "core/tid/stream.h"
+
+namespace softhca::tid {
+
+class DataReceiver : public Stream {
+public:
+    DataReceiver(const Endpoint& qp, u64 nonce, u8 flags)
+        : Stream(nonce, flags), flows_(qp.port.flows), claim_(qp.owner)
+    {
+    }
+    ~DataReceiver() { end_grants(); }
+
+    // Returns whether the packet brought anything new.
+    bool receive(Run& run, const Message& message);
+    // Grants end. What has arrived is remembered.
+    void restart(u16 generation);
+    void owe_report() { report_due_.set(0, 0); }
+
+    // Ends grants that have gone unused, and makes those that can be made.
+    void grant(Run& run);
+    void report(Run& run);
+    Nanoseconds deadline() const { return min(report_stalled_ ? kNever : report_due_.at(), lapse_.at()); }
+
+    // Whether a timeout has ended this generation's grants.
+    bool lapsed() const { return lapsed_; }
+    bool starved() const { return claiming_ && granted_ == base_; }
+
+private:
+    struct Progress {
+        PacketSet arrived;
+        u32 count;
+        std::optional<u32> incarnation;  // Of the region that it was granted in.
+        // A message's last bytes wait here until all before them are in memory.
+        std::array<u8, sizeof(u64)> ending;
+        u8 ending_bytes;
+    };
+
+    Progress& progress(u32 number) { return progress_[number % wire::kSlots]; }
+    bool is_free_of_overlap(u32 number) const;
+    bool keeps_its_region(Run& run, u32 number);
+    bool take_flow(Run& run);
+    void end_grants();
+
+    void note_stamp(Run& run, u32 stamp);
+    bool place(Run& run, u32 number, u32 index, std::span<const u8> data);
+    void retire(Run& run);
+
+    FlowPool& flows_;
+    FlowPool::Claim claim_;
+    bool claiming_ = false;
+    bool lapsed_ = false;
+    bool grants_changed_ = false;
+    bool report_stalled_ = false;
+    u8 duplicates_ = 0;
+    u32 echo_ = 0;
+    std::optional<Nanoseconds> echo_at_;
+    Deadline report_due_;
+    Deadline lapse_;
+    std::array<Progress, wire::kSlots> progress_{};
+};
+
+}  // namespace softhca::tid

@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0
+// Two timers drive recovery. A short one repeats requests, for free. The QP's own spends a retry and resynchronises.
+#include "core/tid/initiator.h"
+
+#include "core/transport/completer.h"
+#include "core/transport/send_work.h"
+
+namespace softhca::tid {
+namespace {
+
+constexpr Nanoseconds kFirstRepeat = 4 * kMillisecond;
+constexpr u8 kMostRepeatDoublings = 7;
+
+}  // namespace
+
+// Whatever is amiss here, plain RC can do the work or report the error.
+bool Initiator::prepare(Run& run, const SendEntry& entry)
+{
+    const u8 operation = entry.work().operation;
+    if (operation != HCA_WRITE && operation != HCA_READ)
+        return false;
+    const std::optional<u64> nonce = negotiation_.own();
+    if (!nonce) {
+        negotiation_.revive(run.now);
+        return false;
+    }
+    if (operation == HCA_WRITE && !writes_)
+        writes_ = make<DataSender, false>(run.qp, *nonce, 0);
+    if (operation == HCA_READ && !reads_)
+        reads_ = make<DataReceiver, false>(run.qp, *nonce, wire::kOfReads);
+    return (operation == HCA_WRITE ? bool{writes_} : bool{reads_}) && run.memory.check(buffer_of(run.qp, entry));
+}
+
+bool Initiator::start(Run& run, Psn psn)
+{
+    SendQueue& sends = run.qp.sends;
+    const bool is_read = sends[sends.started()].is(kReads);
+    Stream& stream = is_read ? static_cast<Stream&>(*reads_) : *writes_;
+    if (!busy()) {
+        active_ = &stream;
+        stream.psn = psn;
+        completed_ = asked_ = confirmed_ = stream.base();
+        progress(run);
+    }
+    cut(run.qp);
+    if (active_ != &stream || cutting_ || !stream.holds(stream.horizon()))
+        return false;
+    cutting_ = sends.started();
+    cut_bytes_ = 0;
+    sends.start();
+    run.count(is_read ? hca_tid_read_requests : hca_tid_write_requests);
+    return true;
+}
+
+void Initiator::stop()
+{
+    active_ = nullptr;
+    cutting_.reset();
+    writes_ = {};
+    reads_ = {};
+}
+
+void Initiator::cut(const Endpoint& qp)
+{
+    while (cutting_) {
+        const SendEntry& entry = qp.sends[*cutting_];
+        const Sge remote{entry.work().remote_address + cut_bytes_, entry.request.length - cut_bytes_,
+                         entry.work().rkey};
+        Segment* segment = active_->open(qp, active_->horizon(), remote);
+        if (segment == nullptr)
+            return;
+        segment->buffer = buffer_of(qp, entry);
+        segment->offset = cut_bytes_;
+        segment->request = *cutting_;
+        cut_bytes_ += segment->bytes;
+        if (segment->ends_message())
+            cutting_.reset();
+    }
+}
+
+void Initiator::receive(Run& run, const Message& message)
+{
+    const Stream* stream = message.of_reads() ? static_cast<Stream*>(reads_.get()) : writes_.get();
+    if (stream != nullptr && message.is_data())
+        on_read_data(run, message);
+    else if (stream != nullptr && stream == active_ && message.header.generation == stream->generation())
+        on_report(run, message);
+    else
+        run.count(hca_tid_stale_packets);
+}
+
+void Initiator::on_read_data(Run& run, const Message& message)
+{
+    if (!reads_->receive(run, message))
+        return;
+    confirm(run, message.data.horizon);
+    progress(run);
+    complete_retired(run);
+}
+
+void Initiator::on_report(Run& run, const Message& message)
+{
+    const u8 syndrome = message.header.syndrome;
+    if (!reading()) {
+        const bool advanced = writes_->learn(run, message);
+        confirm(run, message.report.horizon);
+        peer_starved_ = is_rnr_nak(syndrome) && message.report.granted == 0;
+        if (advanced) {
+            progress(run);
+        } else if (peer_starved_) {
+            retries_ = run.qp.attr.retry_count;
+            timeout_.set(run.now, run.qp.ack_timeout());
+        }
+        complete_retired(run);
+    }
+    if (!busy() || run.qp.failed() || message.header.segment != active_->base() || active_->empty())
+        return;
+    if (!is_ack(syndrome) && !is_rnr_nak(syndrome))
+        fail_oldest(run, status_of_nak(run, syndrome));
+    else if ((message.header.flags & wire::kLapsed) != 0)
+        resync(run, "TID grant timeout");
+}
+
+void Initiator::confirm(Run& run, u16 horizon)
+{
+    const u16 more = horizon - confirmed_;
+    if (more == 0 || more > active_->horizon() - confirmed_)
+        return;
+    confirmed_ += more;
+    repeats_ = 0;
+    ask_again_later(run);
+}
+
+// Data that flows says nothing about a later request, which may have been lost.
+void Initiator::progress(Run& run)
+{
+    retries_ = run.qp.attr.retry_count;
+    timeout_.set(run.now, run.qp.ack_timeout());
+    if (!precedes(confirmed_, asked_)) {
+        repeats_ = 0;
+        ask_again_later(run);
+    }
+}
+
+void Initiator::ask_again_later(Run& run)
+{
+    ask_again_.set(run.now, min(kFirstRepeat << repeats_, run.qp.ack_timeout() / 2));
+}
+
+void Initiator::complete_retired(Run& run)
+{
+    if (completed_ == active_->base())
+        return;
+    for (; completed_ != active_->base(); ++completed_) {
+        if (const Segment& segment = (*active_)[completed_]; segment.ends_message())
+            run.qp.sends[segment.request].done = true;
+    }
+    if (active_->empty() && !cutting_)
+        active_ = nullptr;
+    retire_sends(run);
+}
+
+void Initiator::fail_oldest(Run& run, hca_status status)
+{
+    run.qp.sends[(*active_)[active_->base()].request].request.status = status;
+    retire_sends(run);
+}
+
+void Initiator::transmit(Run& run)
+{
+    if (busy()) {
+        cut(run.qp);
+        expire(run);
+        if (run.qp.failed())
+            return;
+        send_requests(run);
+    }
+    if (writes_)
+        writes_->transmit(run);
+    if (reads_)
+        reads_->report(run);
+    if (busy() && active_->failure() != nullptr)
+        fail_oldest(run, HCA_LOCAL_PROTECTION_ERROR);
+}
+
+void Initiator::expire(Run& run)
+{
+    if (reading()) {
+        reads_->grant(run);
+        if (reads_->lapsed())
+            resync(run, "TID grant timeout");
+    }
+    if (ask_again_.expire(run.now)) {
+        // With nothing to repeat, the latest request draws an answer all the same.
+        asked_ = precedes(confirmed_, asked_) ? confirmed_ : asked_ - 1;
+        repeats_ = min<u8>(repeats_ + 1, kMostRepeatDoublings);
+        ask_again_later(run);
+    }
+    if (!timeout_.expire(run.now))
+        return;
+    timeout_.set(run.now, run.qp.ack_timeout());
+    if (reading() && reads_->starved())
+        return;
+    run.count(hca_local_ack_timeout_err);
+    if (retries_ == 0) {
+        run.count(hca_req_transport_retries_exceeded);
+        return fail_oldest(run, HCA_RETRY_EXCEEDED);
+    }
+    --retries_;
+    resync(run, "timeout");
+}
+
+void Initiator::resync(Run& run, const char* cause)
+{
+    run.count(hca_tid_resyncs);
+    run.trace_retry(cause, active_->psn.on_wire());
+    const u16 generation = active_->generation() + 1;
+    if (reading()) {
+        reads_->restart(generation);
+        reads_->grant(run);
+    } else {
+        writes_->restart(run, generation);
+    }
+    resync_owed_ = true;
+    asked_ = active_->base();
+}
+
+void Initiator::send_requests(Run& run)
+{
+    const Stream& stream = *active_;
+    if (resync_owed_) {
+        const wire::Header header = stream.header(stream.base());
+        if (run.send(run.qp.packet_for_peer(wire::kResync, stream.psn), {.bytes = bytes_of(header)}) != Sent::kYes)
+            return;
+        resync_owed_ = false;
+    }
+    const Packet packet = run.qp.packet_for_peer(reading() ? wire::kReadRequest : wire::kWriteRequest, stream.psn);
+    const u32 end = reading() ? stream.granted() : stream.horizon();
+    if (precedes(asked_, stream.base()))
+        asked_ = stream.base();
+    for (; precedes(asked_, end); ++asked_) {
+        const Sge& remote = stream[asked_].remote;
+        const Framed<wire::Request> headers{stream.header(asked_),
+                                            {remote.address, remote.key, remote.length, stream.base()}};
+        if (run.send(packet, {.bytes = bytes_of(headers)}) != Sent::kYes)
+            return;
+    }
+}
+
+Nanoseconds Initiator::deadline() const
+{
+    const Nanoseconds streams = min(writes_ ? writes_->deadline() : kNever, reads_ ? reads_->deadline() : kNever);
+    return busy() ? min(streams, min(timeout_.at(), ask_again_.at())) : streams;
+}
+
+void Initiator::report(struct hca_qp_report& report) const
+{
+    report.retries_left = retries_;
+    if (reading()) {
+        report.waiting_for = reads_->starved() ? "a TID flow" : "TID data";
+        return;
+    }
+    report.window_packets = writes_->window();
+    report.packets_in_flight = writes_->packets_in_flight();
+    if (writes_->granted() != writes_->base())
+        report.waiting_for = "a TID ACK";
+    else
+        report.waiting_for = peer_starved_ ? "a TID flow at the peer" : "a TID grant";
+}
+
+}  // namespace softhca::tid

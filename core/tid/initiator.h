@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+// Turns a QP's large READs and WRITEs into segments, asks the peer for them, and completes them or gives up.
+#pragma once
+
+#include "core/tid/data_receiver.h"
+#include "core/tid/data_sender.h"
+#include "core/tid/negotiation.h"
+
+namespace softhca::tid {
+
+// READs and WRITEs are never under way together, which keeps them in order.
+class Initiator : Immovable {
+public:
+    explicit Initiator(Negotiation& negotiation) : negotiation_(negotiation) {}
+
+    bool suits(Run& run, const SendEntry& entry) { return entry.request.length >= kLeastBytes && prepare(run, entry); }
+    // Starts the next waiting request, which suits, unless it must wait. `psn` is the next for an ordinary request.
+    bool start(Run& run, Psn psn);
+    bool busy() const { return active_ != nullptr; }
+    void stop();
+
+    void receive(Run& run, const Message& message);
+    void transmit(Run& run);
+    Nanoseconds deadline() const;
+
+    void report(struct hca_qp_report& report) const;
+
+private:
+    static constexpr u32 kLeastBytes = 256 * 1024;
+
+    bool prepare(Run& run, const SendEntry& entry);
+    bool reading() const { return active_ != nullptr && active_ == reads_.get(); }
+    void cut(const Endpoint& qp);
+    void send_requests(Run& run);
+
+    void on_report(Run& run, const Message& message);
+    void on_read_data(Run& run, const Message& message);
+    void confirm(Run& run, u16 horizon);
+    void progress(Run& run);
+    void complete_retired(Run& run);
+    void fail_oldest(Run& run, hca_status status);
+
+    void expire(Run& run);
+    void resync(Run& run, const char* cause);
+    void ask_again_later(Run& run);
+
+    Negotiation& negotiation_;
+    Owned<DataSender> writes_;
+    Owned<DataReceiver> reads_;
+    Stream* active_ = nullptr;
+
+    // The request that is being cut, and how much of it has been.
+    std::optional<u64> cutting_;
+    u32 cut_bytes_ = 0;
+
+    // Segments before these have been completed, requested, and heard of by the peer.
+    u32 completed_ = 0;
+    u32 asked_ = 0;
+    u32 confirmed_ = 0;
+
+    bool resync_owed_ = false;
+    bool peer_starved_ = false;
+    u8 retries_ = 0;
+    u8 repeats_ = 0;
+    Deadline timeout_;
+    Deadline ask_again_;
+};
+
+}  // namespace softhca::tid

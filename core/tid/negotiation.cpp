@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+// Offers and answers. A foreign peer's management layer answers "unsupported" or nothing, and both mean plain RC.
+#include "core/tid/negotiation.h"
+
+namespace softhca::tid {
+namespace {
+
+constexpr u8 kTries = 3;
+constexpr Nanoseconds kFirstWait = 20 * kMillisecond;
+constexpr Nanoseconds kRest = 1000 * kMillisecond;
+constexpr u8 kMadOpcode = kDatagram | kSendOnly;
+
+bool is_ours(const wire::Offer& offer)
+{
+    return offer.management_class == wire::kVendorClass && offer.oui == wire::kOui && offer.magic == wire::kMagic &&
+           (offer.method == wire::kGet || offer.method == wire::kGetResponse);
+}
+
+wire::Offer make_offer(const Endpoint& qp, u8 method, u64 nonce)
+{
+    const bool own = method == wire::kGet;
+    return {
+        .base_version = wire::kMadVersion,
+        .management_class = wire::kVendorClass,
+        .class_version = wire::kMadVersion,
+        .method = method,
+        .nonce = nonce,
+        .attribute = wire::kOfferAttribute,
+        .oui = wire::kOui,
+        .magic = wire::kMagic,
+        .version = wire::kVersion,
+        .mtu = static_cast<u16>(qp.mtu()),
+        .initiator_qpn = own ? qp.qpn : qp.attr.peer_qpn,
+        .target_qpn = own ? qp.attr.peer_qpn : qp.qpn,
+        .first_psn = (own ? qp.attr.sq_psn : qp.attr.rq_psn) & kLow24,
+    };
+}
+
+bool same_connection(const wire::Offer& a, const wire::Offer& b)
+{
+    return a.initiator_qpn == b.initiator_qpn && a.target_qpn == b.target_qpn && a.first_psn == b.first_psn &&
+           a.mtu == b.mtu;
+}
+
+bool send(Run& run, const wire::Offer& offer)
+{
+    std::array<u8, wire::kMadBytes> mad{};
+    store_unaligned(mad.data(), offer);
+    const Packet packet{.opcode = kMadOpcode, .qpn = kGsiQpn, .qkey = kGsiQkey, .source_qpn = kGsiQpn};
+    return run.send(packet, {.bytes = mad}) == Sent::kYes;
+}
+
+}  // namespace
+
+u32 Negotiation::steer(const hca_arrival& arrival, u32 offset, u32 bytes)
+{
+    constexpr u32 kHeaderBytes = kOpcodes[kMadOpcode].header_bytes;
+    if (bytes != kHeaderBytes + wire::kMadBytes + kIcrcBytes)
+        return kGsiQpn;
+    wire::Offer offer;
+    read_arrival(arrival, offset + kHeaderBytes, &offer, sizeof(offer));
+    const u32 qpn = offer.method == wire::kGet ? offer.target_qpn : offer.initiator_qpn;
+    return is_ours(offer) && qpn >= kFirstQpn && qpn < kQpnEnd ? qpn : kGsiQpn;
+}
+
+void Negotiation::begin()
+{
+    state_ = State::kAsking;
+    nonce_ = u64{env_random()} << 32 | env_random();
+    again_.set(0, 0);
+}
+
+void Negotiation::revive(Nanoseconds now)
+{
+    if (state_ != State::kUnanswered || now - asked_at_ < kRest)
+        return;
+    state_ = State::kAsking;
+    tries_ = kTries - 1;
+    again_.set(now, 0);
+}
+
+void Negotiation::receive(Run& run, const Packet& packet)
+{
+    if (packet.opcode != kMadOpcode || packet.payload.size() != wire::kMadBytes || !run.qp.port.tid)
+        return run.count(hca_rx_drop_unexpected);
+    const auto offer = load_unaligned<wire::Offer>(packet.payload.data());
+    if (!is_ours(offer))
+        run.count(hca_rx_drop_unexpected);
+    else if (offer.method == wire::kGet)
+        on_offer(run, offer);
+    else
+        on_answer(run, offer);
+}
+
+// A connection takes one nonce for good, or the packets of an earlier one could be made current again.
+void Negotiation::on_offer(Run& run, const wire::Offer& offer)
+{
+    if (offer.initiator_qpn != run.qp.attr.peer_qpn)
+        return run.count(hca_rx_drop_wrong_peer);
+    const u64 nonce = offer.nonce;
+    answer_owed_ = nonce;
+    accepts_ = offer.version >= wire::kVersion && peer_nonce_.value_or(nonce) == nonce &&
+               same_connection(offer, make_offer(run.qp, wire::kGetResponse, nonce));
+    if (!accepts_ || peer_nonce_)
+        return;
+    peer_nonce_ = nonce;
+    // Our own offer may have come before the peer was ready for it.
+    if (state_ == State::kAsking || state_ == State::kUnanswered) {
+        state_ = State::kAsking;
+        tries_ = 0;
+        again_.set(run.now, 0);
+    }
+}
+
+void Negotiation::on_answer(Run& run, const wire::Offer& answer)
+{
+    if ((state_ != State::kAsking && state_ != State::kUnanswered) || answer.nonce != nonce_)
+        return;
+    const bool agreed = answer.status == 0 && answer.version == wire::kVersion &&
+                        same_connection(answer, make_offer(run.qp, wire::kGet, nonce_));
+    state_ = agreed ? State::kAgreed : State::kRefused;
+    again_.clear();
+    if (agreed)
+        run.count(hca_tid_connections);
+}
+
+void Negotiation::transmit(Run& run)
+{
+    if (answer_owed_) [[unlikely]] {
+        wire::Offer answer = make_offer(run.qp, wire::kGetResponse, *answer_owed_);
+        answer.status = accepts_ ? 0 : wire::kInvalidField;
+        if (send(run, answer))
+            answer_owed_.reset();
+    }
+    if (again_.expire(run.now)) [[unlikely]]
+        ask(run);
+}
+
+void Negotiation::ask(Run& run)
+{
+    if (tries_ == kTries) {
+        state_ = State::kUnanswered;
+        return;
+    }
+    send(run, make_offer(run.qp, wire::kGet, nonce_));
+    asked_at_ = run.now;
+    again_.set(run.now, kFirstWait << 2 * tries_++);
+}
+
+const char* Negotiation::describe() const
+{
+    constexpr std::array kNames = {"unasked", "asking", "unanswered", "refused", "agreed"};
+    return kNames[static_cast<u8>(state_)];
+}
+
+}  // namespace softhca::tid

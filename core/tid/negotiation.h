@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+// Finds out whether a QP's peer speaks TID RDMA, without touching the peer's QP. Each direction is agreed on its own.
+#pragma once
+
+#include "core/transport/run.h"
+#include "uapi/tid_wire.h"
+
+namespace softhca::tid {
+
+class Negotiation {
+public:
+    // The QP that a datagram to QP1 is about, or kGsiQpn if it is not ours.
+    static u32 steer(const hca_arrival& arrival, u32 offset, u32 bytes);
+
+    void begin();
+    void receive(Run& run, const Packet& packet);
+    void transmit(Run& run);
+    Nanoseconds deadline() const { return again_.at(); }
+    // There is a use for an agreement. A peer that was silent may just not have been ready.
+    void revive(Nanoseconds now);
+
+    // The nonce under which we may initiate, or the peer may.
+    std::optional<u64> own() const { return state_ == State::kAgreed ? std::optional{nonce_} : std::nullopt; }
+    std::optional<u64> peers() const { return peer_nonce_; }
+    const char* describe() const;
+
+private:
+    enum class State : u8 { kUnasked, kAsking, kUnanswered, kRefused, kAgreed };
+
+    void on_offer(Run& run, const wire::Offer& offer);
+    void on_answer(Run& run, const wire::Offer& answer);
+    void ask(Run& run);
+
+    State state_ = State::kUnasked;
+    u8 tries_ = 0;
+    u64 nonce_ = 0;
+    Nanoseconds asked_at_ = 0;
+    Deadline again_;
+
+    std::optional<u64> peer_nonce_;
+    std::optional<u64> answer_owed_;  // To the offer with this nonce.
+    bool accepts_ = false;
+};
+
+}  // namespace softhca::tid

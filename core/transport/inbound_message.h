@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+// The SEND or WRITE that a connected QP is taking in, a packet at a time.
+#pragma once
+
+#include "core/transport/run.h"
+
+namespace softhca {
+
+// What a request packet has earned. RC tells the peer, and UC does not.
+struct [[nodiscard]] Verdict {
+    u8 syndrome = kAck;
+    bool completed = false;  // Whether a receive's completion reports the error, so that no event need.
+    const char* cause = nullptr;
+
+    bool accepted() const { return syndrome == kAck; }
+
+    static Verdict not_ready() { return {.syndrome = kRnrNak}; }
+    static Verdict invalid(const char* cause) { return {.syndrome = kNakInvalidRequest, .cause = cause}; }
+    static Verdict denied() { return {.syndrome = kNakRemoteAccess, .cause = "the peer used a bad rkey or range"}; }
+};
+
+// Whether the QP and the region both allow a peer `right` over `remote`. An empty range needs no key.
+Verdict check_remote(Run& run, const Sge& remote, u32 right);
+// Counts an error that ends the connection, and fails the QP.
+void fail_responder(Run& run, const Verdict& verdict);
+
+class InboundMessage {
+public:
+    bool in_progress() const { return in_progress_; }
+    // A receive that it has taken stays held, for the next message or the flush.
+    void abandon() { in_progress_ = false; }
+
+    // The packet is next in sequence. If the verdict is not_ready(), nothing has changed.
+    Verdict accept(Run& run, const Packet& packet);
+
+private:
+    Verdict accept_send(Run& run, const Packet& packet) const;
+    Verdict accept_write(Run& run, const Packet& packet);
+
+    Sge target_{};
+    u32 offset_ = 0;
+    bool in_progress_ = false;
+    bool is_write_ = false;
+};
+
+// The completion of a receive that `packet` has ended.
+Completion completion_for(const Packet& packet, u32 length);
+
+}  // namespace softhca

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+// What all the QPs of one device share.
+#pragma once
+
+#include "core/fault/injector.h"
+#include "core/memory/key_table.h"
+#include "core/queue/format.h"
+#include "core/tid/flow_pool.h"
+#include "core/transport/address_table.h"
+
+namespace softhca {
+
+struct Port : Immovable {
+    Port(const Format& queue_format, const hca_device_config& config)
+        : format(queue_format), limits(format.info().limits), batching(config.batching), tid(config.tid),
+          keys(limits, format.key_index_end()), flows(config.tid_flows)
+    {
+    }
+
+    const Format& format;
+    const hca_limits& limits;
+    const bool batching;
+    const bool tid;
+    std::atomic<u32> mtu = 1024;
+    Injector faults;
+    KeyTable keys;
+    AddressTable addresses;
+    tid::FlowPool flows;
+};
+
+}  // namespace softhca

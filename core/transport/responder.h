@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+// Executes a peer's RC requests in order, exactly once, and answers them.
+#pragma once
+
+#include "core/transport/inbound_message.h"
+#include "core/transport/saved_responses.h"
+
+namespace softhca {
+
+class Responder {
+public:
+    void start(Psn first) { expected_ = furthest_dropped_ = first; }
+
+    void receive(Run& run, const Packet& packet);
+    // Sends the responses that are owed, and after them one ACK or NAK for all that the run has seen.
+    void respond(Run& run);
+
+    Psn expected() const { return expected_; }
+    bool between_messages() const { return !message_.in_progress() && fatal_.accepted(); }
+    bool owes_responses() const { return saved_.any_owed(); }
+
+private:
+    void on_duplicate(Run& run, const Packet& packet, Psn psn);
+    void on_gap(Run& run, Psn psn);
+    Verdict execute(Run& run, const Packet& packet);
+    Verdict answer(Run& run, const Packet& packet);
+    void refuse(Run& run, const Verdict& verdict);
+    bool send_responses(Run& run);
+    bool send_acknowledge(Run& run, Psn psn, u8 syndrome) const;
+
+    Psn expected_;
+    u32 msn_ = 0;
+    InboundMessage message_;
+
+    // An ACK names a SEND's or a WRITE's packet. Naming a READ's would tell the peer that its response was lost.
+    std::optional<Psn> last_data_;
+    bool ack_owed_ = false;
+
+    u8 nak_owed_ = 0;            // A sequence or an RNR NAK, for `expected_`.
+    bool gap_reported_ = false;  // Each NAK rewinds the peer's whole window, so a gap gets only one.
+    Psn furthest_dropped_;
+    Verdict fatal_;  // For `expected_`, once the responses before it have gone.
+
+    SavedResponses saved_;
+};
+
+}  // namespace softhca

@@ -6,6 +6,7 @@
 #include <linux/mm.h>
 #include <linux/skbuff.h>
 #include <linux/version.h>
+#include <linux/workqueue.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
@@ -29,6 +30,12 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
 }
+#endif
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
+#define SOFTHCA_WQ_BH WQ_BH
+#else
+#define SOFTHCA_WQ_BH (WQ_HIGHPRI | WQ_MEM_RECLAIM)
 #endif
 
 /* The last argument of create_cq. */

@@ -13,6 +13,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "core/api.h"
+#include "core/fault/api.h"
 #include "shim/compat.h"
 
 #define SOFTHCA_PORT 1
@@ -30,15 +31,18 @@ struct softhca_device {
 	const struct hca_format_info *format;
 	struct xarray qps; /* Gates by QPN, read under RCU. */
 	struct softhca_counters __percpu *counters;
+	atomic_t backlog; /* Bytes in all the gates' inboxes. */
 
 	struct net_device *netdev;
 	struct net_device *real_netdev; /* The one beneath a VLAN, or else `netdev`. */
 	struct net *net;
 	struct softhca_sender *sender;
+	struct list_head receiving; /* In its namespace's list, read under RCU. */
 
-	/* Under the RTNL. */
+	/* Changed under the RTNL. */
 	struct list_head link;
 	bool port_active;
+	bool unplugged; /* By an injected fault. */
 	u32 megabits;
 	struct kobject *net_directory;
 	char net_entry[IFNAMSIZ];
@@ -51,6 +55,7 @@ struct softhca_device {
 	struct softhca_counters bound;
 
 	struct dentry *debugfs;
+	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
 	struct completion settled; /* Registration has succeeded or failed. */
 	struct work_struct removal;
 };
@@ -60,6 +65,7 @@ struct env_context {
 	struct hca_context *core;
 	struct mutex rings_lock; /* Keeps a ring alive while it is being mapped. */
 	struct xarray rings; /* By page offset. */
+	u32 next_ring;
 	struct softhca_doorbell *doorbell;
 };
 
@@ -95,6 +101,7 @@ struct env_cq {
 	struct ib_cq ibcq;
 	struct hca_cq *core;
 	struct softhca_events events;
+	struct work_struct notification;
 };
 
 struct env_srq {
@@ -105,11 +112,13 @@ struct env_srq {
 
 struct softhca_qp {
 	struct ib_qp ibqp;
+	struct mutex lock; /* Keeps `core` for netlink, which can still find a destroyed QP. */
 	struct hca_qp *core;
 	struct env_qp *gate;
 	struct softhca_events events;
 	struct rdma_ah_attr peer;
 	bool signal_all;
+	bool for_process;
 };
 
 #define to_device(pointer) container_of(pointer, struct softhca_device, ibdev)
@@ -134,25 +143,26 @@ static inline void softhca_count(struct softhca_device *dev, enum hca_counter co
 }
 
 /* Each verbs file fills in its own part of a device's operations. */
-extern const struct ib_device_ops softhca_address_ops, softhca_ah_ops, softhca_context_ops,
-	softhca_counter_ops, softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops,
-	softhca_multicast_ops, softhca_port_ops, softhca_post_ops, softhca_qp_ops, softhca_srq_ops;
+extern const struct ib_device_ops softhca_ah_ops, softhca_context_ops, softhca_counter_ops,
+	softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops, softhca_multicast_ops,
+	softhca_port_ops, softhca_post_ops, softhca_qp_ops, softhca_srq_ops, softhca_sysfs_ops;
 
-/* module.c */
-extern struct workqueue_struct *softhca_wq; /* Per CPU, high priority, and safe in reclaim. */
-int softhca_link_add(u32 format, const char *name, struct net_device *netdev);
+/* module.c. Both queues are per CPU. */
+extern struct workqueue_struct *softhca_wq; /* Threads of high priority, safe in reclaim. */
+extern struct workqueue_struct *softhca_bh_wq; /* Softirqs, where the kernel offers that. */
 
 /* device.c */
 int softhca_devices_init(void);
 void softhca_devices_exit(void);
 int softhca_device_add(const struct hca_device_config *config, const char *name,
 		       struct net_device *netdev);
+void softhca_devices_flush_removals(void);
 
-/* port.c */
+/* port.c. Under the RTNL. */
 void softhca_port_follow_netdev(struct softhca_device *dev);
+void softhca_port_announce(struct softhca_device *dev);
 
 /* sysfs.c */
-extern const struct attribute_group softhca_attribute_group;
 int softhca_sysfs_create(struct softhca_device *dev);
 void softhca_sysfs_follow_netdev(struct softhca_device *dev);
 void softhca_sysfs_destroy(struct softhca_device *dev);
@@ -160,31 +170,19 @@ void softhca_sysfs_destroy(struct softhca_device *dev);
 /* inspect.c */
 void softhca_debugfs_init(void);
 void softhca_debugfs_exit(void);
+void softhca_debugfs_add(struct softhca_device *dev);
+
+/* faults.c */
+extern const struct file_operations softhca_faults_fops;
 
 /* counters.c */
-u64 softhca_counter_total(struct softhca_device *dev, enum hca_counter counter);
-
-/* env.c */
-void softhca_env_exit(void);
+void softhca_counters_forget(struct softhca_qp *qp);
 
 /* context.c */
 struct hca_context *softhca_caller(struct ib_udata *udata);
 
 /* ring.c */
 int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);
-
-/*
- * doorbell.c serves a context's one ENV_RING_TRAP ring, and owns `context->doorbell`. The ring's
- * page and its offset, which is unique in the module, come from ring.c. A mapping must take its
- * own reference to the page. All four may sleep.
- */
-int softhca_doorbell_create(struct env_context *context, struct page *page, pgoff_t offset);
-/* The mapping is shared, one page long, and at the ring's offset. */
-int softhca_doorbell_mmap(struct env_context *context, struct vm_area_struct *vma);
-/* Ends all scanning, before the core's context is destroyed. Only called if there is a doorbell. */
-void softhca_doorbell_stop(struct env_context *context);
-/* The ring is being destroyed. If the context's creation failed, no stop came first. */
-void softhca_doorbell_destroy(struct env_context *context);
 
 /* ah.c */
 int softhca_path_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
@@ -195,6 +193,9 @@ void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *
 void softhca_cq_events_init(struct env_cq *cq);
 void softhca_srq_events_init(struct env_srq *srq);
 void softhca_qp_events_init(struct softhca_qp *qp);
-void softhca_port_event(struct softhca_device *dev, enum ib_event_type type);
+void softhca_device_event(struct softhca_device *dev, enum ib_event_type type);
+
+/* trace.c */
+bool softhca_tracing(void);
 
 #endif

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The verbs on a process's context, and on protection domains. */
+#include "shim/softhca.h"
+
+#include "shim/doorbell.h"
+
+struct hca_context *softhca_caller(struct ib_udata *udata)
+{
+	struct env_context *context;
+
+	if (!udata)
+		return NULL;
+	context = rdma_udata_to_drv_context(udata, struct env_context, ibucontext);
+	return context->core;
+}
+
+static int alloc_ucontext(struct ib_ucontext *ibucontext, struct ib_udata *udata)
+{
+	struct env_context *context = to_context(ibucontext);
+
+	mutex_init(&context->rings_lock);
+	xa_init_flags(&context->rings, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	return hca_context_create(to_device(ibucontext->device)->core, context, to_call(udata),
+				  &context->core);
+}
+
+static void dealloc_ucontext(struct ib_ucontext *ibucontext)
+{
+	struct env_context *context = to_context(ibucontext);
+
+	if (context->doorbell)
+		softhca_doorbell_stop(context->doorbell);
+	hca_context_destroy(context->core);
+	xa_destroy(&context->rings);
+}
+
+/*
+ * Having this lets a device go while processes still have it open. There is nothing to take away
+ * from them: their mappings are of ordinary pages, which they keep.
+ */
+static void disassociate_ucontext(struct ib_ucontext *ibucontext)
+{
+}
+
+static int alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	return hca_pd_create(to_device(ibpd->device)->core, softhca_caller(udata), to_call(udata),
+			     &to_pd(ibpd)->core);
+}
+
+static int dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	hca_pd_destroy(to_pd(ibpd)->core);
+	return 0;
+}
+
+const struct ib_device_ops softhca_context_ops = {
+	.alloc_ucontext = alloc_ucontext,
+	.dealloc_ucontext = dealloc_ucontext,
+	.disassociate_ucontext = disassociate_ucontext,
+	.mmap = softhca_mmap,
+	.alloc_pd = alloc_pd,
+	.dealloc_pd = dealloc_pd,
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, env_context, ibucontext),
+	INIT_RDMA_OBJ_SIZE(ib_pd, softhca_pd, ibpd),
+};

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Counters for `rdma statistic`: a port's, and the sets that QPs can be bound to. The RDMA core
+ * adds the sets to the port's figures, so the port reports only what no set has been given.
+ */
+#include "shim/softhca.h"
+
+#include <linux/slab.h>
+#include <rdma/rdma_counter.h>
+
+#define DESCRIBE(counter) { .name = #counter },
+static const struct rdma_stat_desc descriptions[] = { HCA_FOR_EACH_COUNTER(DESCRIBE) };
+
+struct binding {
+	struct list_head link;
+	struct softhca_qp *qp;
+	struct rdma_counter *set;
+	struct softhca_counters given; /* The QP's counts when its set last had them. */
+	struct softhca_counters latest;
+};
+
+static void harvest(struct softhca_device *dev, struct binding *binding)
+{
+	size_t i;
+
+	hca_qp_read_counters(binding->qp->core, binding->latest.value);
+	for (i = 0; i < HCA_COUNTERS; i++) {
+		u64 gain = binding->latest.value[i] - binding->given.value[i];
+
+		binding->set->stats->value[i] += gain;
+		dev->bound.value[i] += gain;
+	}
+	binding->given = binding->latest;
+}
+
+static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ibdev, u32 port)
+{
+	return rdma_alloc_hw_stats_struct(descriptions, HCA_COUNTERS, 0);
+}
+
+static struct rdma_hw_stats *alloc_set_stats(struct rdma_counter *set)
+{
+	return alloc_port_stats(set->device, SOFTHCA_PORT);
+}
+
+static int get_port_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	struct softhca_device *dev = to_device(ibdev);
+	struct binding *binding;
+	size_t i;
+	int cpu;
+
+	mutex_lock(&dev->bindings_lock);
+	list_for_each_entry(binding, &dev->bindings, link)
+		harvest(dev, binding);
+	for (i = 0; i < HCA_COUNTERS; i++) {
+		stats->value[i] = -dev->bound.value[i];
+		for_each_possible_cpu(cpu)
+			stats->value[i] += READ_ONCE(per_cpu_ptr(dev->counters, cpu)->value[i]);
+	}
+	mutex_unlock(&dev->bindings_lock);
+	return HCA_COUNTERS;
+}
+
+static int update_set(struct rdma_counter *set)
+{
+	struct softhca_device *dev = to_device(set->device);
+	struct binding *binding;
+
+	mutex_lock(&dev->bindings_lock);
+	list_for_each_entry(binding, &dev->bindings, link)
+		if (binding->set == set)
+			harvest(dev, binding);
+	mutex_unlock(&dev->bindings_lock);
+	return 0;
+}
+
+static int bind_qp(struct rdma_counter *set, struct ib_qp *ibqp)
+{
+	struct softhca_device *dev = to_device(ibqp->device);
+	struct binding *binding = kzalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
+	struct softhca_qp *qp = to_qp(ibqp);
+	static atomic_t last_id;
+
+	if (!binding)
+		return -ENOMEM;
+	mutex_lock(&qp->lock);
+	if (!qp->core) {
+		mutex_unlock(&qp->lock);
+		kfree(binding);
+		return -ENOENT;
+	}
+	if (!set->id)
+		set->id = atomic_inc_return(&last_id);
+	binding->qp = qp;
+	binding->set = set;
+	hca_qp_read_counters(qp->core, binding->given.value);
+	mutex_lock(&dev->bindings_lock);
+	list_add(&binding->link, &dev->bindings);
+	mutex_unlock(&dev->bindings_lock);
+	mutex_unlock(&qp->lock);
+	return 0;
+}
+
+void softhca_counters_forget(struct softhca_qp *qp)
+{
+	struct softhca_device *dev = to_device(qp->ibqp.device);
+	struct binding *binding;
+
+	mutex_lock(&dev->bindings_lock);
+	list_for_each_entry(binding, &dev->bindings, link) {
+		if (binding->qp == qp) {
+			harvest(dev, binding);
+			list_del(&binding->link);
+			kfree(binding);
+			break;
+		}
+	}
+	mutex_unlock(&dev->bindings_lock);
+}
+
+static int unbind_qp(struct ib_qp *ibqp)
+{
+	softhca_counters_forget(to_qp(ibqp));
+	return 0;
+}
+
+/* A set owns nothing, but the RDMA core offers sets only to a driver that has this. */
+static int dealloc_set(struct rdma_counter *set)
+{
+	return 0;
+}
+
+const struct ib_device_ops softhca_counter_ops = {
+	.alloc_hw_port_stats = alloc_port_stats,
+	.get_hw_stats = get_port_stats,
+	.counter_alloc_stats = alloc_set_stats,
+	.counter_update_stats = update_set,
+	.counter_bind_qp = bind_qp,
+	.counter_unbind_qp = unbind_qp,
+	.counter_dealloc = dealloc_set,
+};

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The basics of core/env.h: memory, locks, vector registers and a provider's private data. */
+#include "shim/softhca.h"
+
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/spinlock.h>
+#include <linux/uaccess.h>
+#ifdef CONFIG_X86_64
+#include <asm/fpu/api.h>
+#endif
+
+void *env_alloc(size_t bytes, bool may_sleep)
+{
+	if (may_sleep)
+		return kvzalloc(bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	return kzalloc(bytes, GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);
+}
+
+/* vfree() may sleep, and RCU's callbacks call it from where it can. */
+void env_free(void *memory)
+{
+	struct {
+		struct rcu_head rcu;
+	} *large = memory;
+
+	if (is_vmalloc_addr(memory))
+		kvfree_rcu(large, rcu);
+	else
+		kfree(memory);
+}
+
+u32 env_random(void)
+{
+	return get_random_u32();
+}
+
+void env_relax(void)
+{
+	cpu_relax();
+}
+
+void env_broken(const char *file, int line)
+{
+	WARN_ONCE(1, "softhca: an invariant does not hold at %s:%d\n", file, line);
+}
+
+struct core_lock {
+	spinlock_t lock; /* The core says what it guards. */
+	unsigned long flags;
+};
+static_assert(sizeof(struct core_lock) <= sizeof(struct env_lock));
+
+void env_lock_init(struct env_lock *opaque, enum env_lock_class class)
+{
+	static const char *const names[ENV_LOCK_CLASSES] __maybe_unused = {
+		"softhca_context", "softhca_cq", "softhca_post", "softhca_srq", "softhca_table",
+	};
+	static struct lock_class_key keys[ENV_LOCK_CLASSES] __maybe_unused;
+	struct core_lock *lock = (struct core_lock *)opaque;
+
+	spin_lock_init(&lock->lock);
+	lockdep_set_class_and_name(&lock->lock, &keys[class], names[class]);
+}
+
+void env_lock_acquire(struct env_lock *opaque)
+	__acquires(&((struct core_lock *)opaque)->lock)
+{
+	struct core_lock *lock = (struct core_lock *)opaque;
+	unsigned long flags;
+
+	spin_lock_irqsave(&lock->lock, flags);
+	lock->flags = flags;
+}
+
+void env_lock_release(struct env_lock *opaque)
+	__releases(&((struct core_lock *)opaque)->lock)
+{
+	struct core_lock *lock = (struct core_lock *)opaque;
+
+	spin_unlock_irqrestore(&lock->lock, lock->flags);
+}
+
+#ifdef CONFIG_X86_64
+enum env_vector env_vector_begin(void)
+{
+	if (!static_cpu_has(X86_FEATURE_PCLMULQDQ) || !static_cpu_has(X86_FEATURE_XMM4_1) ||
+	    !irq_fpu_usable())
+		return ENV_VECTOR_NONE;
+	/* Integer instructions need neither control word set. */
+	kernel_fpu_begin_mask(0);
+	if (static_cpu_has(X86_FEATURE_VPCLMULQDQ) && static_cpu_has(X86_FEATURE_AVX2))
+		return ENV_VECTOR_VPCLMUL;
+	return ENV_VECTOR_PCLMUL;
+}
+
+void env_vector_end(void)
+{
+	kernel_fpu_end();
+}
+#else
+enum env_vector env_vector_begin(void)
+{
+	return ENV_VECTOR_NONE;
+}
+
+void env_vector_end(void)
+{
+}
+#endif
+
+int env_call_read(struct env_call *call, void *request, size_t bytes)
+{
+	struct ib_udata *udata = (struct ib_udata *)call;
+
+	memset(request, 0, bytes);
+	return ib_copy_from_udata(request, udata, min(bytes, udata->inlen));
+}
+
+int env_call_reply(struct env_call *call, const void *reply, size_t bytes)
+{
+	struct ib_udata *udata = (struct ib_udata *)call;
+
+	return copy_to_user(udata->outbuf, reply, min(bytes, udata->outlen)) ? -EFAULT : 0;
+}
+
+size_t env_call_reply_room(const struct env_call *call)
+{
+	return ((const struct ib_udata *)call)->outlen;
+}
+
+int env_call_write(struct env_call *call, u64 address, const void *data, size_t bytes)
+{
+	return copy_to_user(u64_to_user_ptr(address), data, bytes) ? -EFAULT : 0;
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Tells consumers of completions and events, from work items, so that they hold none of our locks. */
+#include "shim/softhca.h"
+
+#include "shim/gate.h"
+
+static_assert(HCA_EVENT_SQ_DRAINED == (int)IB_EVENT_SQ_DRAINED &&
+	      HCA_EVENT_LAST_WQE == (int)IB_EVENT_QP_LAST_WQE_REACHED);
+
+static void raise(struct softhca_events *events, enum hca_event event)
+{
+	set_bit(event, &events->pending);
+	queue_work(system_unbound_wq, &events->work);
+}
+
+/* Numerical order puts an error before the last-WQE event that follows from it. */
+static void deliver(struct softhca_events *events, struct ib_event *event,
+		    void (*handler)(struct ib_event *, void *), void *context)
+{
+	unsigned long pending = xchg(&events->pending, 0);
+	unsigned int type;
+
+	if (!handler)
+		return;
+	for_each_set_bit(type, &pending, BITS_PER_LONG) {
+		event->event = type;
+		handler(event, context);
+	}
+}
+
+static void deliver_to_cq(struct work_struct *work)
+{
+	struct env_cq *cq = container_of(work, struct env_cq, events.work);
+	struct ib_event event = { .device = cq->ibcq.device, .element.cq = &cq->ibcq };
+
+	deliver(&cq->events, &event, cq->ibcq.event_handler, cq->ibcq.cq_context);
+}
+
+static void deliver_to_srq(struct work_struct *work)
+{
+	struct env_srq *srq = container_of(work, struct env_srq, events.work);
+	struct ib_event event = { .device = srq->ibsrq.device, .element.srq = &srq->ibsrq };
+
+	deliver(&srq->events, &event, srq->ibsrq.event_handler, srq->ibsrq.srq_context);
+}
+
+static void deliver_to_qp(struct work_struct *work)
+{
+	struct softhca_qp *qp = container_of(work, struct softhca_qp, events.work);
+	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp };
+
+	deliver(&qp->events, &event, qp->ibqp.event_handler, qp->ibqp.qp_context);
+}
+
+/* Handlers expect an interrupt, on whose return the softirqs that they raise will run. */
+static void notify(struct work_struct *work)
+{
+	struct ib_cq *ibcq = &container_of(work, struct env_cq, notification)->ibcq;
+
+	local_bh_disable();
+	ibcq->comp_handler(ibcq, ibcq->cq_context);
+	local_bh_enable();
+}
+
+void softhca_cq_events_init(struct env_cq *cq)
+{
+	INIT_WORK(&cq->events.work, deliver_to_cq);
+	INIT_WORK(&cq->notification, notify);
+}
+
+void softhca_srq_events_init(struct env_srq *srq)
+{
+	INIT_WORK(&srq->events.work, deliver_to_srq);
+}
+
+void softhca_qp_events_init(struct softhca_qp *qp)
+{
+	INIT_WORK(&qp->events.work, deliver_to_qp);
+}
+
+/* A process's CQ has a context only if it has a completion channel. */
+void env_cq_notify(struct env_cq *cq)
+{
+	if (cq->ibcq.comp_handler && (!cq->ibcq.uobject || cq->ibcq.cq_context))
+		queue_work(softhca_bh_wq, &cq->notification);
+}
+
+void env_cq_event(struct env_cq *cq, enum hca_event event)
+{
+	raise(&cq->events, event);
+}
+
+void env_srq_event(struct env_srq *srq, enum hca_event event)
+{
+	raise(&srq->events, event);
+}
+
+void env_qp_event(struct env_qp *gate, enum hca_event event)
+{
+	raise(&gate->qp->events, event);
+}
+
+void softhca_device_event(struct softhca_device *dev, enum ib_event_type type)
+{
+	struct ib_event event = {
+		.device = &dev->ibdev,
+		.element.port_num = SOFTHCA_PORT,
+		.event = type,
+	};
+
+	if (!ib_device_try_get(&dev->ibdev))
+		return;
+	ib_dispatch_event(&event);
+	ib_device_put(&dev->ibdev);
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The gate's lock, inbox, timer and lifetime. placement.c chooses where a QP runs. */
+#include "shim/gate.h"
+
+#include <linux/percpu.h>
+#include <linux/slab.h>
+
+#define RECEIVE_BUDGET SZ_256K
+#define MOST_BACKLOG_BYTES SZ_8M
+
+struct scratch {
+	u8 bytes[HCA_SCRATCH_BYTES];
+} __aligned(64);
+
+static struct scratch __percpu *scratch;
+static struct workqueue_struct *releases;
+
+u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb)
+{
+	u32 backlog;
+
+	if (unlikely(atomic_read(&gate->backlog) >= MOST_BACKLOG_BYTES)) {
+		softhca_drop(gate->dev, skb, hca_rx_drop_queue_full);
+		return 0;
+	}
+	backlog = atomic_add_return(skb->truesize, &gate->backlog);
+	atomic_add(skb->truesize, &gate->dev->backlog);
+	llist_add(&skb->ll_node, &gate->inbox);
+	return backlog;
+}
+
+static struct sk_buff *take_arrival(struct env_qp *gate)
+{
+	struct sk_buff *skb;
+
+	if (!gate->arrivals && !llist_empty(&gate->inbox))
+		gate->arrivals = llist_reverse_order(llist_del_all(&gate->inbox));
+	if (!gate->arrivals)
+		return NULL;
+	skb = llist_entry(gate->arrivals, struct sk_buff, ll_node);
+	gate->arrivals = gate->arrivals->next;
+	skb_mark_not_on_list(skb);
+	atomic_sub(skb->truesize, &gate->backlog);
+	atomic_sub(skb->truesize, &gate->dev->backlog);
+	return skb;
+}
+
+static void finish_reading(struct env_qp *gate)
+{
+	if (gate->reading)
+		consume_skb(gate->reading);
+	gate->reading = NULL;
+}
+
+bool env_receive(struct env_qp *gate, struct hca_arrival *arrival)
+{
+	finish_reading(gate);
+	gate->reading = take_arrival(gate);
+	if (gate->reading)
+		softhca_describe_arrival(gate->reading, arrival);
+	return gate->reading;
+}
+
+/* Most deadlines move away before they come, so the timer is only ever brought forward. */
+static void set_deadline(struct env_qp *gate, u64 deadline)
+{
+	if (deadline >= READ_ONCE(gate->timer_at))
+		return;
+	WRITE_ONCE(gate->timer_at, deadline);
+	hrtimer_start(&gate->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS);
+}
+
+static enum hrtimer_restart deadline_reached(struct hrtimer *timer)
+{
+	struct env_qp *gate = container_of(timer, struct env_qp, timer);
+
+	WRITE_ONCE(gate->timer_at, HCA_NEVER);
+	env_qp_wake(gate);
+	return HRTIMER_NORESTART;
+}
+
+/* Returns whether a budget ran out. */
+static bool run_core(struct env_qp *gate, u32 send_budget)
+{
+	struct hca_run run = {
+		.now = ktime_get_ns(),
+		.receive_budget = RECEIVE_BUDGET,
+		.send_budget = send_budget,
+		.counters = this_cpu_ptr(gate->dev->counters)->value,
+		.scratch = this_cpu_ptr(scratch),
+		.tracing = softhca_tracing(),
+	};
+
+	rcu_read_lock();
+	hca_qp_run(gate->core, &run);
+	rcu_read_unlock();
+	set_deadline(gate, run.deadline);
+	if (!gate->reading)
+		return run.more;
+	/* The core stopped before it had seen the inbox empty. */
+	finish_reading(gate);
+	return run.more || gate->arrivals || !llist_empty(&gate->inbox);
+}
+
+static bool unlock_and_look(struct env_qp *gate) __releases(&gate->lock)
+{
+	spin_unlock(&gate->lock);
+	smp_mb(); /* Pairs with the barrier in softhca_gate_run(). */
+	return test_bit(GATE_PENDING, &gate->flags);
+}
+
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, u32 send_budget, bool wait)
+{
+	bool unfinished = false, called;
+
+	set_bit(GATE_PENDING, &gate->flags);
+	smp_mb__after_atomic(); /* Either we get the lock, or its holder sees the bit. */
+	if (wait)
+		spin_lock(&gate->lock);
+	else if (!spin_trylock(&gate->lock))
+		return GATE_DONE;
+
+	clear_bit(GATE_PENDING, &gate->flags);
+	smp_mb__after_atomic(); /* What came before the bit was set is seen by this run. */
+	if (likely(gate->core))
+		unfinished = run_core(gate, send_budget);
+	called = unlock_and_look(gate);
+	if (unfinished)
+		return GATE_UNFINISHED;
+	return called ? GATE_CALLED_AGAIN : GATE_DONE;
+}
+
+void env_gate_enter(struct env_qp *gate) __acquires(&gate->lock)
+{
+	local_bh_disable();
+	spin_lock(&gate->lock);
+}
+
+void env_gate_leave(struct env_qp *gate, bool run) __releases(&gate->lock)
+{
+	if (unlock_and_look(gate) || run)
+		env_qp_wake(gate);
+	local_bh_enable();
+}
+
+struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp *qp)
+{
+	struct env_qp *gate = kzalloc(sizeof(*gate), GFP_KERNEL_ACCOUNT);
+
+	if (!gate)
+		return NULL;
+	gate->dev = dev;
+	gate->qp = qp;
+	gate->timer_at = HCA_NEVER;
+	spin_lock_init(&gate->lock);
+	hrtimer_init(&gate->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+	gate->timer.function = deadline_reached;
+	softhca_placement_init(gate);
+	return gate;
+}
+
+void softhca_gate_open(struct env_qp *gate, struct hca_qp *core)
+{
+	env_gate_enter(gate);
+	gate->core = core;
+	env_gate_leave(gate, false);
+}
+
+void softhca_gate_close(struct env_qp *gate)
+{
+	env_gate_enter(gate);
+	gate->core = NULL;
+	softhca_route_forget(&gate->route);
+	env_gate_leave(gate, false);
+}
+
+/* By now nobody can find the gate. Work that is still queued finds no core, and queues no more. */
+static void release(struct work_struct *work)
+{
+	struct env_qp *gate = container_of(to_rcu_work(work), struct env_qp, release);
+	struct softhca_device *dev = gate->dev;
+	struct sk_buff *skb;
+
+	hrtimer_cancel(&gate->timer);
+	cancel_work_sync(&gate->softirq_work);
+	cancel_work_sync(&gate->thread_work);
+	while ((skb = take_arrival(gate)))
+		kfree_skb(skb);
+	kfree(gate);
+	put_device(&dev->ibdev.dev);
+}
+
+/* The device's memory, though not the device, lasts until then: its backlog must add up. */
+void softhca_gate_free(struct env_qp *gate)
+{
+	get_device(&gate->dev->ibdev.dev);
+	INIT_RCU_WORK(&gate->release, release);
+	queue_rcu_work(releases, &gate->release);
+}
+
+int softhca_gates_init(void)
+{
+	scratch = alloc_percpu(struct scratch);
+	releases = alloc_workqueue("softhca_release", WQ_UNBOUND, 0);
+	if (scratch && releases)
+		return 0;
+	if (releases)
+		destroy_workqueue(releases);
+	free_percpu(scratch);
+	return -ENOMEM;
+}
+
+void softhca_gates_exit(void)
+{
+	rcu_barrier();
+	destroy_workqueue(releases);
+	free_percpu(scratch);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A QP's gate, which gives it one owner at a time. Whoever has work for the QP records that and
+ * tries the lock; if it is taken they leave, because its holder looks again after unlocking.
+ */
+#ifndef SOFTHCA_GATE_H
+#define SOFTHCA_GATE_H
+
+#include "shim/net.h"
+
+#include <linux/hrtimer.h>
+#include <linux/llist.h>
+
+enum softhca_gate_bit {
+	GATE_PENDING, /* Something has happened since the last run began. */
+	GATE_HANDED_OVER, /* `thread_work` is queued or running, and will look at GATE_PENDING. */
+};
+
+/* What placement.c has learnt about a process that posts. Races here cost only speed. */
+struct softhca_habits {
+	u64 quiet_from; /* A doorbell before this follows closely on the last. */
+	u32 doorbells; /* Since the thread last ran. */
+	u32 lonely_runs;
+	u32 inline_credit;
+	u32 next_credit;
+};
+
+struct env_qp {
+	unsigned long flags;
+	struct llist_head inbox;
+	atomic_t backlog; /* Bytes that have arrived and not been taken. */
+	int cpu; /* Where `thread_work` last went. */
+	struct softhca_habits habits;
+	struct work_struct softirq_work;
+	struct work_struct thread_work;
+	struct hrtimer timer;
+	u64 timer_at;
+
+	struct softhca_device *dev;
+	struct softhca_qp *qp; /* Until the gate is closed. */
+
+	spinlock_t lock; /* The gate itself. It guards the rest, and all of the core's QP. */
+	struct hca_qp *core; /* NULL until it is opened, and after it is closed. */
+	struct llist_node *arrivals; /* Taken from the inbox, oldest first. */
+	struct sk_buff *reading;
+	struct softhca_route route;
+	struct rcu_work release;
+};
+
+/* gate.c */
+int softhca_gates_init(void);
+void softhca_gates_exit(void);
+struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp *qp);
+void softhca_gate_open(struct env_qp *gate, struct hca_qp *core);
+/* No run is under way when this returns, and none will start. */
+void softhca_gate_close(struct env_qp *gate);
+void softhca_gate_free(struct env_qp *gate);
+
+/* The rest is called with bottom halves off. */
+
+/* Puts an arrival in the inbox, and returns the backlog with it, or zero if it was dropped. */
+u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb);
+
+enum softhca_outcome {
+	GATE_DONE, /* Or else someone else is inside. */
+	GATE_CALLED_AGAIN, /* Something happened during the run. */
+	GATE_UNFINISHED, /* A budget ran out. */
+};
+
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, u32 send_budget, bool wait);
+
+/* placement.c */
+void softhca_placement_init(struct env_qp *gate);
+void softhca_gate_arrive(struct env_qp *gate, struct sk_buff *skb);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module: its parameters, its link types, and the order in which its parts start and stop. */
+#include "shim/softhca.h"
+
+#include <linux/module.h>
+#include <rdma/rdma_netlink.h>
+
+#include "shim/doorbell.h"
+#include "shim/gate.h"
+#include "shim/net.h"
+
+static bool gso = true;
+module_param(gso, bool, 0644);
+MODULE_PARM_DESC(gso, "New devices send packets in batches (default: on)");
+
+static bool tid = true;
+module_param(tid, bool, 0644);
+MODULE_PARM_DESC(tid, "New devices offer TID RDMA for large transfers (default: on)");
+
+static unsigned int tid_flows;
+module_param(tid_flows, uint, 0644);
+MODULE_PARM_DESC(tid_flows, "TID segments that a new device receives at once (default: 64)");
+
+struct workqueue_struct *softhca_wq;
+struct workqueue_struct *softhca_bh_wq;
+
+static int link_add(u32 format, const char *name, struct net_device *netdev)
+{
+	const struct hca_device_config config = {
+		.format = format,
+		.batching = READ_ONCE(gso),
+		.tid = READ_ONCE(tid),
+		.tid_flows = READ_ONCE(tid_flows),
+	};
+
+	return softhca_device_add(&config, name, netdev);
+}
+
+/* The RDMA core does not tell a callback which type was asked for. */
+#define DEFINE_NEWLINK(format)                                                   \
+	static int newlink_##format(const char *name, struct net_device *netdev) \
+	{                                                                        \
+		return link_add(format, name, netdev);                           \
+	}
+
+DEFINE_NEWLINK(0)
+DEFINE_NEWLINK(1)
+DEFINE_NEWLINK(2)
+
+static struct rdma_link_ops link_types[] = {
+	{ .newlink = newlink_0 },
+	{ .newlink = newlink_1 },
+	{ .newlink = newlink_2 },
+};
+
+MODULE_ALIAS_RDMA_LINK("softhca");
+MODULE_ALIAS_RDMA_LINK("softhca-t4");
+MODULE_ALIAS_RDMA_LINK("softhca-irdma");
+
+static int queues_init(void)
+{
+	softhca_wq = alloc_workqueue("softhca", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	if (!softhca_wq)
+		return -ENOMEM;
+	softhca_bh_wq = alloc_workqueue("softhca_bh", SOFTHCA_WQ_BH, 0);
+	if (!softhca_bh_wq) {
+		destroy_workqueue(softhca_wq);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+static void queues_exit(void)
+{
+	destroy_workqueue(softhca_bh_wq);
+	destroy_workqueue(softhca_wq);
+}
+
+static const struct {
+	int (*init)(void);
+	void (*exit)(void);
+} parts[] = {
+	{ queues_init, queues_exit },
+	{ softhca_gates_init, softhca_gates_exit },
+	{ softhca_doorbell_init, softhca_doorbell_exit },
+	{ NULL, softhca_train_pages_exit },
+	{ softhca_devices_init, softhca_devices_exit },
+};
+
+static void stop_parts(size_t started)
+{
+	while (started--)
+		parts[started].exit();
+}
+
+static int __init softhca_init(void)
+{
+	size_t i;
+	int err;
+
+	for (i = 0; i < ARRAY_SIZE(parts); i++) {
+		err = parts[i].init ? parts[i].init() : 0;
+		if (err) {
+			stop_parts(i);
+			return err;
+		}
+	}
+	for (i = 0; i < ARRAY_SIZE(link_types); i++) {
+		link_types[i].type = hca_format(i)->link_type;
+		rdma_link_register(&link_types[i]);
+	}
+	return 0;
+}
+
+static void __exit softhca_exit(void)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(link_types); i++)
+		rdma_link_unregister(&link_types[i]);
+	stop_parts(ARRAY_SIZE(parts));
+}
+
+module_init(softhca_init);
+module_exit(softhca_exit);
+
+MODULE_DESCRIPTION("Software RDMA adapter: RoCEv2 over any Ethernet netdev");
+MODULE_VERSION(SOFTHCA_VERSION);
+MODULE_LICENSE("GPL");

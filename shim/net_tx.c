@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Puts a train on the network as one skb. We write the IP and UDP headers ourselves, because the
+ * ICRC covers the IPv4 ID. An skb refers to no QP and to none of our code, so nothing waits for it.
+ */
+#include "shim/net.h"
+
+#include <linux/hrtimer.h>
+#include <linux/udp.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+#include <net/route.h>
+#include <net/udp.h>
+
+#include "shim/gate.h"
+
+/* How much of a device's traffic may wait in queues below us. */
+#define MOST_QUEUED_BYTES SZ_4M
+/* Copying so little is cheaper than sharing a page. */
+#define MOST_COPIED_BYTES 256
+
+struct softhca_sender {
+	struct socket *socket; /* Never bound. Trains are charged to it until they have left. */
+	struct sk_buff_head delayed; /* By a fault rule, in the order of skb->tstamp. */
+	struct hrtimer release;
+};
+
+static void push_udp(struct sk_buff *skb, const struct hca_train *train, bool ipv4)
+{
+	const struct in6_addr *source = (const struct in6_addr *)train->path->source;
+	const struct in6_addr *destination = (const struct in6_addr *)train->path->destination;
+	struct udphdr *udp = skb_push(skb, sizeof(*udp));
+
+	skb_reset_transport_header(skb);
+	*udp = (struct udphdr){ htons(train->source_port), htons(ROCE_V2_UDP_DPORT),
+				htons(skb->len) };
+	if (train->packets == 1)
+		return;
+
+	/* RoCE needs no UDP checksum, but segmentation insists on one. */
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	skb_shinfo(skb)->gso_size = train->packet_bytes;
+	skb_shinfo(skb)->gso_segs = train->packets;
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	udp->check = ipv4 ? ~udp_v4_check(skb->len, source->s6_addr32[3],
+					  destination->s6_addr32[3], 0) :
+			    ~udp_v6_check(skb->len, source, destination, 0);
+}
+
+static void push_ipv4(struct sk_buff *skb, const struct hca_train *train)
+{
+	struct iphdr *ip = skb_push(skb, sizeof(*ip));
+
+	*ip = (struct iphdr){
+		.version = 4,
+		.ihl = sizeof(*ip) / 4,
+		.tos = train->path->traffic_class,
+		.id = htons(train->first_id),
+		.frag_off = htons(IP_DF),
+		.ttl = train->path->hop_limit,
+		.protocol = IPPROTO_UDP,
+	};
+	memcpy(&ip->saddr, &train->path->source[12], sizeof(ip->saddr));
+	memcpy(&ip->daddr, &train->path->destination[12], sizeof(ip->daddr));
+	skb->protocol = htons(ETH_P_IP);
+}
+
+static void push_ipv6(struct sk_buff *skb, const struct hca_train *train)
+{
+	struct ipv6hdr *ip = skb_push(skb, sizeof(*ip));
+
+	ip6_flow_hdr(ip, train->path->traffic_class, htonl(train->path->flow_label));
+	ip->nexthdr = IPPROTO_UDP;
+	ip->hop_limit = train->path->hop_limit;
+	memcpy(&ip->saddr, train->path->source, sizeof(ip->saddr));
+	memcpy(&ip->daddr, train->path->destination, sizeof(ip->daddr));
+	skb->protocol = htons(ETH_P_IPV6);
+}
+
+static int transmit(struct sock *sk, struct sk_buff *skb)
+{
+	if (skb->protocol == htons(ETH_P_IP))
+		return ip_local_out(sock_net(sk), sk, skb);
+	return ip6_local_out(sock_net(sk), sk, skb);
+}
+
+static void delay(struct softhca_sender *sender, struct sk_buff *skb, u32 microseconds)
+{
+	struct sk_buff *earlier;
+
+	skb->tstamp = ktime_add_us(ktime_get(), microseconds);
+	spin_lock(&sender->delayed.lock);
+	skb_queue_reverse_walk(&sender->delayed, earlier)
+		if (earlier->tstamp <= skb->tstamp)
+			break;
+	__skb_queue_after(&sender->delayed, earlier, skb);
+	if (skb_queue_is_first(&sender->delayed, skb))
+		hrtimer_start(&sender->release, skb->tstamp, HRTIMER_MODE_ABS_SOFT);
+	spin_unlock(&sender->delayed.lock);
+}
+
+static enum hrtimer_restart release_delayed(struct hrtimer *timer)
+{
+	struct softhca_sender *sender = container_of(timer, struct softhca_sender, release);
+	struct sk_buff *skb;
+
+	spin_lock(&sender->delayed.lock);
+	while ((skb = skb_peek(&sender->delayed)) && skb->tstamp <= ktime_get()) {
+		__skb_unlink(skb, &sender->delayed);
+		skb->tstamp = 0;
+		transmit(sender->socket->sk, skb);
+	}
+	if (skb)
+		hrtimer_start(timer, skb->tstamp, HRTIMER_MODE_ABS_SOFT);
+	spin_unlock(&sender->delayed.lock);
+	return HRTIMER_NORESTART;
+}
+
+u8 *env_train_reserve(struct env_qp *gate, u32 least, u32 wanted, u32 *room)
+{
+	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= MOST_QUEUED_BYTES)
+		return NULL;
+	return softhca_train_pages_reserve(least, wanted, room);
+}
+
+enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
+{
+	struct softhca_device *dev = gate->dev;
+	struct dst_entry *dst = softhca_route_find(&gate->route, dev->net, train);
+	bool ipv4 = softhca_path_is_ipv4(train->path);
+	bool copied = train->bytes <= MOST_COPIED_BYTES;
+	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
+	struct sock *sk = dev->sender->socket->sk;
+	struct sk_buff *skb;
+
+	if (unlikely(!dst || READ_ONCE(dev->unplugged)))
+		return ENV_NO_ROUTE;
+	if (unlikely(headers + train->packet_bytes > dst_mtu(dst)))
+		return ENV_TOO_BIG;
+
+	headers += LL_RESERVED_SPACE(dst->dev) + dst->header_len;
+	skb = alloc_skb(headers + (copied ? train->bytes : 0), GFP_ATOMIC | __GFP_NOWARN);
+	if (unlikely(!skb))
+		return ENV_DROPPED;
+	skb_reserve(skb, headers);
+	if (copied)
+		softhca_train_pages_copy(skb, train->bytes);
+	else
+		softhca_train_pages_attach(skb, train->bytes);
+	push_udp(skb, train, ipv4);
+	if (ipv4)
+		push_ipv4(skb, train);
+	else
+		push_ipv6(skb, train);
+	skb_reset_network_header(skb);
+	skb_dst_set(skb, dst_clone(dst));
+	skb_set_owner_w(skb, sk);
+	/* The socket's hash would put every QP on one queue. */
+	skb_set_hash(skb, hash_32(train->source_port, 32), PKT_HASH_TYPE_L4);
+	skb->priority = rt_tos2priority(train->path->traffic_class);
+
+	if (unlikely(train->delay_us)) {
+		delay(dev->sender, skb, train->delay_us);
+		return ENV_SENT;
+	}
+	return net_xmit_eval(transmit(sk, skb)) ? ENV_DROPPED : ENV_SENT;
+}
+
+int softhca_sender_create(struct softhca_device *dev)
+{
+	struct softhca_sender *sender = kzalloc(sizeof(*sender), GFP_KERNEL);
+	int err;
+
+	if (!sender)
+		return -ENOMEM;
+	err = sock_create_kern(dev->net, AF_INET, SOCK_DGRAM, IPPROTO_UDP, &sender->socket);
+	if (err) {
+		kfree(sender);
+		return err;
+	}
+	skb_queue_head_init(&sender->delayed);
+	hrtimer_init(&sender->release, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	sender->release.function = release_delayed;
+	dev->sender = sender;
+	return 0;
+}
+
+void softhca_sender_destroy(struct softhca_sender *sender)
+{
+	if (!sender)
+		return;
+	hrtimer_cancel(&sender->release);
+	__skb_queue_purge(&sender->delayed);
+	sock_release(sender->socket);
+	kfree(sender);
+}

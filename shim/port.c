@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a device and its one port report, and how the port follows its netdev. */
+#include "shim/softhca.h"
+
+#include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+
+#define GID_TABLE_LENGTH 128
+
+static u64 capabilities(u32 features)
+{
+	u64 flags = IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_SYS_IMAGE_GUID |
+		    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_MGT_EXTENSIONS |
+		    IB_DEVICE_CURR_QP_STATE_MOD;
+
+	flags |= features & HCA_HAS_WINDOWS_1 ? IB_DEVICE_MEM_WINDOW : 0;
+	flags |= features & HCA_HAS_WINDOWS_2 ? IB_DEVICE_MEM_WINDOW_TYPE_2B : 0;
+	flags |= features & HCA_HAS_SRQ_RESIZE ? IB_DEVICE_SRQ_RESIZE : 0;
+	flags |= features & HCA_HAS_FLUSH ? SOFTHCA_CAP_FLUSH : 0;
+	flags |= features & HCA_HAS_ATOMIC_WRITE ? SOFTHCA_CAP_ATOMIC_WRITE : 0;
+	return flags;
+}
+
+static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+			struct ib_udata *udata)
+{
+	const struct hca_format_info *format = to_device(ibdev)->format;
+	const struct hca_limits *limits = &format->limits;
+
+	*attr = (struct ib_device_attr){
+		.sys_image_guid = ibdev->node_guid,
+		.vendor_id = format->vendor_id,
+		.vendor_part_id = format->part_id,
+		.device_cap_flags = capabilities(limits->features),
+		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
+		.atomic_cap = limits->features & HCA_HAS_ATOMICS ? IB_ATOMIC_GLOB : IB_ATOMIC_NONE,
+		.max_mr_size = limits->max_mr_bytes,
+		.page_size_cap = limits->page_sizes,
+		.max_pd = limits->max_pd,
+		.max_qp = limits->max_qp,
+		.max_cq = limits->max_cq,
+		.max_srq = limits->max_srq,
+		.max_mr = limits->max_mr,
+		.max_mw = limits->max_mw,
+		.max_ah = limits->max_ah,
+		.max_qp_wr = limits->max_qp_wr,
+		.max_send_sge = limits->max_send_sge,
+		.max_recv_sge = limits->max_recv_sge,
+		.max_sge_rd = limits->max_read_sge,
+		.max_cqe = limits->max_cqe,
+		.max_srq_wr = limits->max_srq_wr,
+		.max_srq_sge = limits->max_srq_sge,
+		.max_qp_rd_atom = limits->max_read_depth,
+		.max_qp_init_rd_atom = limits->max_read_depth,
+		.max_res_rd_atom = limits->max_read_depth * limits->max_qp,
+		.max_fast_reg_page_list_len = limits->max_fast_reg_pages,
+		.max_mcast_grp = limits->max_multicast_groups,
+		.max_mcast_qp_attach = limits->max_group_members,
+		.max_total_mcast_qp_attach =
+			limits->max_multicast_groups * limits->max_group_members,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = 15,
+	};
+	return 0;
+}
+
+static enum ib_mtu active_mtu(const struct softhca_device *dev)
+{
+	return iboe_get_mtu(READ_ONCE(dev->netdev->mtu)) ?: IB_MTU_256;
+}
+
+/* The slowest InfiniBand rate that is no slower than the netdev. */
+static void describe_rate(u32 megabits, struct ib_port_attr *attr)
+{
+	static const struct {
+		u32 megabits;
+		u16 speed;
+		u8 width;
+	} rates[] = {
+		{ 2500, IB_SPEED_SDR, IB_WIDTH_1X },   { 10000, IB_SPEED_QDR, IB_WIDTH_1X },
+		{ 25000, IB_SPEED_EDR, IB_WIDTH_1X },  { 40000, IB_SPEED_QDR, IB_WIDTH_4X },
+		{ 50000, IB_SPEED_HDR, IB_WIDTH_1X },  { 100000, IB_SPEED_EDR, IB_WIDTH_4X },
+		{ U32_MAX, IB_SPEED_HDR, IB_WIDTH_4X },
+	};
+	size_t i = 0;
+
+	while (rates[i].megabits < megabits)
+		i++;
+	attr->active_speed = rates[i].speed;
+	attr->active_width = rates[i].width;
+}
+
+static int query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
+{
+	struct softhca_device *dev = to_device(ibdev);
+	bool active = READ_ONCE(dev->port_active);
+
+	attr->state = active ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+	if (active)
+		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
+	else if (netif_running(dev->netdev))
+		attr->phys_state = IB_PORT_PHYS_STATE_POLLING;
+	else
+		attr->phys_state = IB_PORT_PHYS_STATE_DISABLED;
+	attr->max_mtu = IB_MTU_4096;
+	attr->active_mtu = active_mtu(dev);
+	attr->phys_mtu = READ_ONCE(dev->netdev->mtu);
+	attr->gid_tbl_len = GID_TABLE_LENGTH;
+	attr->pkey_tbl_len = 1;
+	attr->ip_gids = true;
+	attr->port_cap_flags = IB_PORT_CM_SUP;
+	attr->max_msg_sz = dev->format->limits.max_message_bytes;
+	attr->max_vl_num = 1;
+	describe_rate(READ_ONCE(dev->megabits), attr);
+	return 0;
+}
+
+static int get_port_immutable(struct ib_device *ibdev, u32 port,
+			      struct ib_port_immutable *immutable)
+{
+	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+	immutable->gid_tbl_len = GID_TABLE_LENGTH;
+	immutable->pkey_tbl_len = 1;
+	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	return 0;
+}
+
+static int query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+{
+	*pkey = IB_DEFAULT_PKEY_FULL;
+	return index ? -EINVAL : 0;
+}
+
+static enum rdma_link_layer get_link_layer(struct ib_device *ibdev, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+/* The RDMA core gives a VLAN's addresses only to a device that names the netdev beneath it. */
+static struct net_device *get_netdev(struct ib_device *ibdev, u32 port)
+{
+	struct net_device *netdev = to_device(ibdev)->real_netdev;
+
+	dev_hold(netdev);
+	return netdev;
+}
+
+/* A device on a VLAN is then offered the addresses of the VLAN's parent and siblings too. */
+static int add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct softhca_device *dev = to_device(attr->device);
+	struct net_device *owner;
+	bool ours;
+
+	if (dev->netdev == dev->real_netdev)
+		return 0;
+	rcu_read_lock();
+	owner = rcu_dereference(attr->ndev);
+	ours = owner == dev->netdev || netdev_has_upper_dev_all_rcu(dev->netdev, owner);
+	rcu_read_unlock();
+	return ours ? 0 : -EADDRNOTAVAIL;
+}
+
+static int del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	return 0;
+}
+
+const struct ib_device_ops softhca_port_ops = {
+	.query_device = query_device,
+	.query_port = query_port,
+	.get_port_immutable = get_port_immutable,
+	.query_pkey = query_pkey,
+	.get_link_layer = get_link_layer,
+	.get_netdev = get_netdev,
+	.add_gid = add_gid,
+	.del_gid = del_gid,
+};
+
+void softhca_port_announce(struct softhca_device *dev)
+{
+	softhca_device_event(dev, dev->port_active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
+}
+
+void softhca_port_follow_netdev(struct softhca_device *dev)
+{
+	bool active = netif_running(dev->netdev) && netif_carrier_ok(dev->netdev) && !dev->unplugged;
+	struct ethtool_link_ksettings settings;
+
+	ASSERT_RTNL();
+	hca_device_set_mtu(dev->core, ib_mtu_enum_to_int(active_mtu(dev)));
+	if (!__ethtool_get_link_ksettings(dev->netdev, &settings) &&
+	    settings.base.speed != (u32)SPEED_UNKNOWN)
+		WRITE_ONCE(dev->megabits, settings.base.speed);
+	if (active == dev->port_active)
+		return;
+	WRITE_ONCE(dev->port_active, active);
+	softhca_port_announce(dev);
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The verbs that create, change, query and destroy queue pairs. */
+#include "shim/softhca.h"
+
+#include "shim/gate.h"
+
+static_assert(HCA_QP_GSI == (int)IB_QPT_GSI && HCA_QP_UD == (int)IB_QPT_UD);
+static_assert(HCA_SQE == (int)IB_QPS_SQE && HCA_ERR == (int)IB_QPS_ERR);
+static_assert(HCA_ATTR_PATH == (int)IB_QP_AV && HCA_ATTR_PEER_QPN == (int)IB_QP_DEST_QPN);
+
+static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps)
+{
+	cap->max_send_wr = caps->max_send_wr;
+	cap->max_recv_wr = caps->max_recv_wr;
+	cap->max_send_sge = caps->max_send_sge;
+	cap->max_recv_sge = caps->max_recv_sge;
+	cap->max_inline_data = caps->max_inline;
+}
+
+static void qp_release(struct softhca_qp *qp)
+{
+	softhca_gate_close(qp->gate);
+	cancel_work_sync(&qp->events.work);
+	mutex_lock(&qp->lock);
+	softhca_counters_forget(qp);
+	hca_qp_destroy(qp->core);
+	qp->core = NULL;
+	mutex_unlock(&qp->lock);
+	softhca_gate_free(qp->gate);
+}
+
+static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct softhca_device *dev = to_device(ibqp->device);
+	struct softhca_qp *qp = to_qp(ibqp);
+	const struct ib_qp_cap *cap = &init->cap;
+	struct hca_qp_spec spec = {
+		.send_cq = init->send_cq ? to_cq(init->send_cq)->core : NULL,
+		.recv_cq = init->recv_cq ? to_cq(init->recv_cq)->core : NULL,
+		.srq = init->srq ? to_srq(init->srq)->core : NULL,
+		.caps = { cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge,
+			  cap->max_inline_data },
+		.type = init->qp_type,
+		.signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR,
+	};
+	int err;
+
+	if (init->create_flags || !ibqp->pd)
+		return -EOPNOTSUPP;
+	spec.pd = to_pd(ibqp->pd)->core;
+	qp->signal_all = spec.signal_all;
+	qp->for_process = udata;
+	mutex_init(&qp->lock);
+	softhca_qp_events_init(qp);
+	qp->gate = softhca_gate_create(dev, qp);
+	if (!qp->gate)
+		return -ENOMEM;
+
+	err = hca_qp_create(qp->gate, &spec, to_call(udata), &qp->core);
+	if (!err) {
+		ibqp->qp_num = hca_qp_number(qp->core);
+		softhca_gate_open(qp->gate, qp->core);
+		err = xa_insert(&dev->qps, ibqp->qp_num, qp->gate, GFP_KERNEL);
+	}
+	if (err)
+		qp_release(qp);
+	else
+		caps_from_core(&init->cap, &spec.caps);
+	return err;
+}
+
+static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, struct ib_udata *udata)
+{
+	struct softhca_qp *qp = to_qp(ibqp);
+	struct hca_qp_attr attr = {
+		.state = given->qp_state,
+		.current_state = given->cur_qp_state,
+		.access = given->qp_access_flags,
+		.qkey = given->qkey,
+		.peer_qpn = given->dest_qp_num,
+		.rq_psn = given->rq_psn,
+		.sq_psn = given->sq_psn,
+		.path_mtu = ib_mtu_enum_to_int(given->path_mtu),
+		.pkey_index = given->pkey_index,
+		.port = min_t(u32, given->port_num, U8_MAX),
+		.timeout = given->timeout,
+		.retry_count = given->retry_cnt,
+		.rnr_retry = given->rnr_retry,
+		.min_rnr_timer = given->min_rnr_timer,
+		.read_depth = given->max_rd_atomic,
+		.responder_depth = given->max_dest_rd_atomic,
+		.drain_event = given->en_sqd_async_notify,
+	};
+	int err = 0;
+
+	if (mask & IB_QP_AV)
+		err = softhca_path_from_attr(to_device(ibqp->device), &given->ah_attr, &attr.path);
+	err = err ?: hca_qp_modify(qp->core, &attr, mask, to_call(udata));
+	if (!err && mask & IB_QP_AV)
+		softhca_keep_ah_attr(&qp->peer, &given->ah_attr);
+	return err;
+}
+
+static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *wanted, int mask,
+		    struct ib_qp_init_attr *init)
+{
+	struct softhca_qp *qp = to_qp(ibqp);
+	struct hca_qp_attr attr = { .state = HCA_RESET };
+	struct hca_qp_caps caps = {};
+
+	mutex_lock(&qp->lock);
+	if (qp->core)
+		hca_qp_query(qp->core, &attr, &caps);
+	mutex_unlock(&qp->lock);
+
+	*wanted = (struct ib_qp_attr){
+		.qp_state = attr.state,
+		.cur_qp_state = attr.state,
+		.path_mtu = ib_mtu_int_to_enum(attr.path_mtu),
+		.path_mig_state = IB_MIG_MIGRATED,
+		.qkey = attr.qkey,
+		.rq_psn = attr.rq_psn,
+		.sq_psn = attr.sq_psn,
+		.dest_qp_num = attr.peer_qpn,
+		.qp_access_flags = attr.access,
+		.ah_attr = qp->peer,
+		.pkey_index = attr.pkey_index,
+		.en_sqd_async_notify = attr.drain_event,
+		.sq_draining = attr.draining,
+		.max_rd_atomic = attr.read_depth,
+		.max_dest_rd_atomic = attr.responder_depth,
+		.min_rnr_timer = attr.min_rnr_timer,
+		.port_num = SOFTHCA_PORT,
+		.timeout = attr.timeout,
+		.retry_cnt = attr.retry_count,
+		.rnr_retry = attr.rnr_retry,
+	};
+	caps_from_core(&wanted->cap, &caps);
+	*init = (struct ib_qp_init_attr){
+		.event_handler = ibqp->event_handler,
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.cap = wanted->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = ibqp->qp_type,
+		.port_num = SOFTHCA_PORT,
+	};
+	return 0;
+}
+
+static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	xa_erase(&to_device(ibqp->device)->qps, ibqp->qp_num);
+	qp_release(to_qp(ibqp));
+	return 0;
+}
+
+const struct ib_device_ops softhca_qp_ops = {
+	.create_qp = create_qp,
+	.modify_qp = modify_qp,
+	.query_qp = query_qp,
+	.destroy_qp = destroy_qp,
+	INIT_RDMA_OBJ_SIZE(ib_qp, softhca_qp, ibqp),
+};

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Memory that the core shares with a process: ours that it maps, or its own that we pin. */
+#include "shim/softhca.h"
+
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <rdma/ib_umem.h>
+
+#include "shim/doorbell.h"
+
+#define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
+
+struct ring {
+	struct env_context *context;
+	void *memory;
+	size_t bytes;
+	u32 flags;
+	u32 index; /* Its page offset for mmap, or zero. */
+	struct ib_umem *umem;
+};
+
+static int ring_allocate(struct ring *ring)
+{
+	if (ring->flags & ENV_RING_TRAP) {
+		ring->context->doorbell = softhca_doorbell_create();
+		if (ring->context->doorbell)
+			ring->memory = softhca_doorbell_page(ring->context->doorbell);
+		return ring->memory ? 0 : -ENOMEM;
+	}
+	if (get_order(ring->bytes) <= PAGE_ALLOC_COSTLY_ORDER)
+		ring->memory = alloc_pages_exact(ring->bytes, RING_GFP | __GFP_NORETRY);
+	if (!ring->memory)
+		ring->memory = __vmalloc(ring->bytes, RING_GFP);
+	return ring->memory ? 0 : -ENOMEM;
+}
+
+static void ring_free(struct ring *ring)
+{
+	if (ring->umem) {
+		vunmap(ring->memory);
+		ib_umem_release(ring->umem);
+	} else if (ring->memory && ring->flags & ENV_RING_TRAP) {
+		softhca_doorbell_destroy(ring->context->doorbell);
+		ring->context->doorbell = NULL;
+	} else if (is_vmalloc_addr(ring->memory)) {
+		vfree(ring->memory);
+	} else if (ring->memory) {
+		free_pages_exact(ring->memory, ring->bytes);
+	}
+	kfree(ring);
+}
+
+int env_ring_create(struct env_context *context, size_t bytes, u32 flags, struct env_ring *made)
+{
+	struct ring *ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!ring)
+		return -ENOMEM;
+	*ring = (struct ring){ .context = context, .bytes = PAGE_ALIGN(bytes), .flags = flags };
+	err = ring_allocate(ring);
+	if (!err && context)
+		err = xa_alloc_cyclic(&context->rings, &ring->index, ring, xa_limit_31b,
+				      &context->next_ring, GFP_KERNEL);
+	if (err < 0) {
+		ring_free(ring);
+		return err;
+	}
+	*made = (struct env_ring){ ring->memory, (u64)ring->index << PAGE_SHIFT, ring };
+	return 0;
+}
+
+static void *map_contiguously(struct ib_umem *umem)
+{
+	size_t count = ib_umem_num_pages(umem), i = 0;
+	struct page **pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT);
+	struct sg_page_iter iter;
+	void *memory;
+
+	if (!pages)
+		return NULL;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
+		pages[i++] = sg_page_iter_page(&iter);
+	memory = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+	kvfree(pages);
+	return memory;
+}
+
+int env_ring_pin(struct env_context *context, u64 address, size_t bytes, struct env_ring *made)
+{
+	struct ib_umem *umem;
+	struct ring *ring;
+
+	umem = ib_umem_get(context->ibucontext.device, address, bytes, IB_ACCESS_LOCAL_WRITE);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
+	if (ring)
+		ring->memory = map_contiguously(umem);
+	if (!ring || !ring->memory) {
+		kfree(ring);
+		ib_umem_release(umem);
+		return -ENOMEM;
+	}
+	ring->umem = umem;
+	*made = (struct env_ring){ .memory = ring->memory + ib_umem_offset(umem), .handle = ring };
+	return 0;
+}
+
+void env_ring_destroy(struct env_ring *made)
+{
+	struct ring *ring = made->handle;
+
+	if (ring->index) {
+		mutex_lock(&ring->context->rings_lock);
+		xa_erase(&ring->context->rings, ring->index);
+		mutex_unlock(&ring->context->rings_lock);
+	}
+	ring_free(ring);
+}
+
+static int ring_map(struct ring *ring, struct vm_area_struct *vma)
+{
+	size_t offset, bytes = vma->vm_end - vma->vm_start;
+	int err = 0;
+
+	if (bytes > ring->bytes || !(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	if (ring->flags & ENV_RING_TRAP)
+		return softhca_doorbell_mmap(ring->context->doorbell, vma, ring->context->core);
+	if (ring->flags & ENV_RING_READ_ONLY) {
+		if (vma->vm_flags & VM_WRITE)
+			return -EPERM;
+		vm_flags_clear(vma, VM_MAYWRITE);
+	}
+
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	for (offset = 0; offset < bytes && !err; offset += PAGE_SIZE) {
+		void *at = ring->memory + offset;
+
+		err = vm_insert_page(vma, vma->vm_start + offset,
+				     is_vmalloc_addr(at) ? vmalloc_to_page(at) : virt_to_page(at));
+	}
+	return err;
+}
+
+int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma)
+{
+	struct env_context *context = to_context(ibucontext);
+	struct ring *ring;
+	int err;
+
+	mutex_lock(&context->rings_lock);
+	ring = xa_load(&context->rings, vma->vm_pgoff);
+	err = ring ? ring_map(ring, vma) : -EINVAL;
+	mutex_unlock(&context->rings_lock);
+	return err;
+}

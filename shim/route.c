@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finds a path's route. A packet leaves by the netdev that has its source address, as it would from
+ * an adapter's own port, unless its destination is this very host.
+ */
+#include "shim/net.h"
+
+#include <net/ip6_fib.h>
+#include <net/ip6_route.h>
+#include <net/ipv6.h>
+#include <net/route.h>
+
+static struct dst_entry *look_up_ipv4(struct net *net, const struct hca_train *train, int interface)
+{
+	struct flowi4 flow = {
+		.flowi4_oif = interface,
+		.flowi4_proto = IPPROTO_UDP,
+		.flowi4_tos = train->path->traffic_class & INET_DSCP_MASK,
+		.fl4_sport = htons(train->source_port),
+		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct rtable *route;
+
+	memcpy(&flow.saddr, &train->path->source[12], sizeof(flow.saddr));
+	memcpy(&flow.daddr, &train->path->destination[12], sizeof(flow.daddr));
+	route = ip_route_output_key(net, &flow);
+	return IS_ERR(route) ? NULL : &route->dst;
+}
+
+static struct dst_entry *look_up_ipv6(struct net *net, const struct hca_train *train, int interface)
+{
+	struct flowi6 flow = {
+		.flowi6_oif = interface,
+		.flowi6_proto = IPPROTO_UDP,
+		.fl6_sport = htons(train->source_port),
+		.fl6_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct dst_entry *dst;
+
+	memcpy(&flow.saddr, train->path->source, sizeof(flow.saddr));
+	memcpy(&flow.daddr, train->path->destination, sizeof(flow.daddr));
+	if (!interface && __ipv6_addr_needs_scope_id(__ipv6_addr_type(&flow.daddr)))
+		return NULL;
+	dst = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &flow, NULL);
+	return IS_ERR(dst) ? NULL : dst;
+}
+
+static struct dst_entry *look_up(struct net *net, const struct hca_train *train, bool ipv4)
+{
+	int interface = train->path->interface;
+	struct dst_entry *dst = ipv4 ? look_up_ipv4(net, train, 0) : look_up_ipv6(net, train, 0);
+
+	if (dst && (dst->dev->ifindex == interface || dst->dev->flags & IFF_LOOPBACK))
+		return dst;
+	dst_release(dst);
+	return ipv4 ? look_up_ipv4(net, train, interface) : look_up_ipv6(net, train, interface);
+}
+
+struct dst_entry *softhca_route_find(struct softhca_route *route, struct net *net,
+				     const struct hca_train *train)
+{
+	bool ipv4 = softhca_path_is_ipv4(train->path);
+
+	if (likely(route->dst && !memcmp(&route->path, train->path, sizeof(route->path)) &&
+		   dst_check(route->dst, route->cookie)))
+		return route->dst;
+
+	softhca_route_forget(route);
+	memcpy(&route->path, train->path, sizeof(route->path));
+	route->dst = look_up(net, train, ipv4);
+	if (route->dst && !ipv4)
+		route->cookie = rt6_get_cookie((struct rt6_info *)route->dst);
+	return route->dst;
+}
+
+void softhca_route_forget(struct softhca_route *route)
+{
+	dst_release(route->dst);
+	route->dst = NULL;
+	route->cookie = 0;
+}

@@ -134,6 +134,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
 	struct sock *sk = dev->sender->socket->sk;
 	struct sk_buff *skb;
+	int verdict;
 
 	if (unlikely(!dst || READ_ONCE(dev->unplugged)))
 		return ENV_NO_ROUTE;
@@ -165,7 +166,8 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 		delay(dev->sender, skb, train->delay_us);
 		return ENV_SENT;
 	}
-	return net_xmit_eval(transmit(sk, skb)) ? ENV_DROPPED : ENV_SENT;
+	verdict = transmit(sk, skb);
+	return net_xmit_eval(verdict) ? ENV_DROPPED : ENV_SENT;
 }
 
 int softhca_sender_create(struct softhca_device *dev)

@@ -75,6 +75,12 @@ constexpr T round_up(T value, std::type_identity_t<T> unit)
     return divide_up(value, unit) * unit;
 }
 
+// std::has_single_bit would call libgcc, which a module does not have.
+constexpr bool is_power_of_two(u64 value)
+{
+    return value != 0 && (value & (value - 1)) == 0;
+}
+
 // The base of objects that others point to.
 class Immovable {
 public:

@@ -22,6 +22,8 @@ Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted)
 
 Fetched SendQueue::fetch(WorkQueues& rings)
 {
+    if (corrupt_)
+        return Fetched::kCorrupt;
     SendEntry& entry = (*this)[tail_];
     entry = {};
     void* payload = &entry + 1;
@@ -29,6 +31,7 @@ Fetched SendQueue::fetch(WorkQueues& rings)
         entry.request, {{static_cast<Sge*>(payload), max_sge_}, {static_cast<u8*>(payload), max_inline_}});
     if (fetched == Fetched::kRequest)
         ++tail_;
+    corrupt_ = fetched == Fetched::kCorrupt;
     return fetched;
 }
 

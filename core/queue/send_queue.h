@@ -44,7 +44,12 @@ public:
     Fetched fetch(WorkQueues& rings);
     void start() { ++started_; }
     void pop() { started_ = max(started_, ++head_); }
-    void clear() { head_ = started_ = tail_; }
+    
+    void clear()
+    {
+        head_ = started_ = tail_;
+        corrupt_ = false;
+    }
 
 private:
     Array<u8> memory_;
@@ -55,6 +60,7 @@ private:
     u64 head_ = 0;
     u64 started_ = 0;
     u64 tail_ = 0;
+    bool corrupt_ = false;  // The ring is not read again, not even to flush it.
 };
 
 }  // namespace softhca

@@ -59,7 +59,7 @@ bool values_are_valid(const Endpoint& qp, const hca_qp_attr& attr, u32 mask)
     return holds(HCA_ATTR_CURRENT_STATE, attr.current_state == qp.state()) && holds(HCA_ATTR_PORT, attr.port == 1) &&
            holds(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) && holds(HCA_ATTR_PEER_QPN, attr.peer_qpn <= kLow24) &&
            holds(HCA_ATTR_PATH_MTU,
-                 std::has_single_bit(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
+                 is_power_of_two(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
            holds(HCA_ATTR_TIMEOUT, attr.timeout < 32) && holds(HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer < 32) &&
            holds(HCA_ATTR_RETRY_COUNT, attr.retry_count < 8) && holds(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
            holds(HCA_ATTR_READ_DEPTH, attr.read_depth <= depth) &&

@@ -46,7 +46,7 @@ public:
 
 protected:
     DeviceQueues(const QpSpec& spec, SharedMemory memory, const QpLayout& layout, const Consumer& consumer)
-        : WorkQueues(spec), memory_(std::move(memory)), dialect_(Dialect::of(spec.type)),
+        : WorkQueues(spec), memory_(std::move(memory)), dialect_(Dialect::of(spec.type, spec.context != nullptr)),
           sends_(ring_at(0, layout.send_quanta), 1, static_cast<CompletionRing&>(spec.send_cq),
                  {consumer.context, spec.qpn, true, dialect_.datagrams}, consumer.sends),
           receives_(ring_at(layout.receive_offset, layout.receive_quanta), layout.receive_stride,

@@ -67,7 +67,7 @@ private:
 
 constexpr bool is_ring(u64 quanta, u32 spare, u32 pages)
 {
-    return std::has_single_bit(quanta) && quanta > spare && quanta >= abi::kChunkQuanta &&
+    return is_power_of_two(quanta) && quanta > spare && quanta >= abi::kChunkQuanta &&
            quanta <= abi::kMaxRingQuanta && quanta * abi::kQuantumBytes <= pages * abi::kPageBytes;
 }
 

@@ -11,18 +11,21 @@ namespace softhca::irdma {
 struct Dialect {
     bool datagrams;
     u32 capabilities;  // enum abi::Capability
+    bool for_process;
 
-    static constexpr Dialect of(hca_qp_type type)
+    static constexpr Dialect of(hca_qp_type type, bool for_process = false)
     {
         if (type == HCA_QP_RC)
-            return {false, abi::kRoce | abi::kSendsImmediate | abi::kWritesImmediate};
+            return {false, abi::kRoce | abi::kSendsImmediate | abi::kWritesImmediate, for_process};
         if (type == HCA_QP_UD)
-            return {true, abi::kRoce | abi::kSendsImmediate};
-        return {true, abi::kRoce};
+            return {true, abi::kRoce | abi::kSendsImmediate, for_process};
+        return {true, abi::kRoce, for_process};
     }
 
     constexpr bool allows(u32 operation) const
     {
+        if (operation == HCA_FAST_REG)
+            return !for_process;
         if (operation == HCA_SEND_IMM)
             return (capabilities & abi::kSendsImmediate) != 0;
         return operation != HCA_WRITE_IMM || (capabilities & abi::kWritesImmediate) != 0;

@@ -243,13 +243,11 @@ TEST_P(EveryFormat, ARegionRemovedInMidTransferIsNeverTouchedAgain)
     }
 }
 
-TEST_P(EveryFormat, ReadingWithADepthOfZeroFailsRatherThanHangs)
+TEST_P(EveryFormat, AReadDepthOfZeroCountsAsOne)
 {
     Pair pair{scene({.read_depth = 0, .responder_depth = 0})};
 
-    const int error = pair.client.qp.try_post(read(pair.client.expose(8).sge(), pair.server.expose(8).at()));
-
-    EXPECT_TRUE(error != 0 || pair.client.send_cq.await().status != HCA_SUCCESS);
+    EXPECT_TRUE(succeeded(pair.client.execute(read(pair.client.expose(8).sge(), pair.server.expose(8).at()))));
 }
 
 TEST_P(EveryFormat, AChainStopsAtItsFirstBadRequestAndTheRestRuns)

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The stock cxgb4 provider, and kernel consumers through our own host half, drive softhca-t4 devices."""
 
-import json
-
 import pytest
 
 from rig import nvme, perftest
@@ -19,22 +17,6 @@ def scenarios(program):
         for name in names:
             assert f"{name} passed" in pair.server.run(f"{program('t4_provider')} {name} {ends}", timeout=120).stdout
     return run
-
-
-def verify_nvme(pair):
-    """Small writes travel in the command. The others need fast registration, READ and remote invalidation."""
-    guest = pair.server.guest
-    guest.run("truncate -s 16M /tmp/t4-disk")
-    disk = nvme.attach(pair, "/tmp/t4-disk", "-i 2")
-    report = guest.run(f"fio --name=t4 --filename={disk} --direct=1 --ioengine=libaio --iodepth=16 --rw=randwrite "
-                       "--bsrange=4k-256k --size=8M --verify=crc32c --verify_state_save=0 --output-format=json",
-                       timeout=180)
-    [job] = json.loads(report.stdout)["jobs"]
-    assert job["error"] == 0
-    assert job["read"]["io_bytes"] == job["write"]["io_bytes"] == 8 << 20
-    assert pair.client.counters()["rx_read_requests"] > 0
-    assert pair.client.counters()["rx_write_requests"] > 0
-    return disk
 
 
 @pytest.mark.kernels("6.12", "6.1")
@@ -97,7 +79,7 @@ def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
     guest.defer("modprobe -r iw_cxgb4")
     cycling = guest.start("until test -e /tmp/t4-done; do modprobe -r iw_cxgb4; modprobe iw_cxgb4; echo cycled; "
                           "sleep 1; done; rm /tmp/t4-done")
-    verify_nvme(pair)
+    nvme.write_and_verify(pair)
     guest.run("touch /tmp/t4-done")
     assert "cycled" in cycling.wait().stdout
     rping(pair)
@@ -111,7 +93,5 @@ def test_nvme_through_loss_and_a_reset(guest, connect, use_srq):
     pair = connect(T4, one_namespace=True, loss=0.5)
     guest.run(f"modprobe nvmet_rdma; echo {use_srq} >/sys/module/nvmet_rdma/parameters/use_srq")
     guest.defer("echo 0 >/sys/module/nvmet_rdma/parameters/use_srq")
-    disk = verify_nvme(pair)
-    guest.run(f"nvme reset {disk.removesuffix('n1')}")
-    guest.run(f"dd if={disk} iflag=direct bs=1M count=2 status=none | cmp -n 2M - /tmp/t4-disk", timeout=120)
+    nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
     assert pair.lost() > 0

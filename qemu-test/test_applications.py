@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Real applications, with their default settings and no workarounds."""
+
+import re
+
+import pytest
+
+from rig import LINK_TYPES, nvme, perftest
+
+PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
+
+
+def perftest_matrix():
+    for service, verbs in PERFTESTS.items():
+        for verb in verbs:
+            for kind in ("bw", "lat"):
+                variants = [""]
+                variants += ["-R"] if service != "UC" else []  # rdma_cm does not connect UC.
+                variants += ["-e"] if verb != "write" else []  # A WRITE completes nothing at its target.
+                variants += ["--use-srq"] if verb == "send" else []
+                for variant in variants:
+                    quick = kind == "bw" and (verb, variant) in (("send", ""), ("send", "--use-srq"), ("atomic", "-R"))
+                    yield pytest.param(f"ib_{verb}_{kind}", f"-c {service} {variant}".strip(),
+                                       marks=() if quick else pytest.mark.full)
+
+
+@pytest.mark.parametrize("name, options", perftest_matrix())
+def test_perftest(connect, name, options):
+    _, client = connect().run(perftest.command(name, f"{options} -n 200"))
+    assert (perftest.Bandwidth if name.endswith("bw") else perftest.Latency).of(client).iterations == 200
+
+
+@pytest.mark.parametrize("server, client, success", [
+    ("ucmatose -b {address}", "ucmatose -s {peer}", "test complete"),
+    ("udaddy -b {address}", "udaddy -s {peer}", "test complete"),
+    ("rdma_server", "rdma_client -s {peer}", "end 0"),
+    ("rstream -b {address} -S 4096 -I 20 -C 5 -T v", "rstream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
+    ("riostream -b {address} -S 4096 -I 20 -C 5 -T v", "riostream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
+], ids=lambda value: value.split()[0])
+def test_rdmacm_example(connect, server, client, success):
+    for result in connect().run(server, client):
+        assert success in result.stdout
+
+
+@pytest.mark.parametrize("group", ["239.1.2.3", "ff0e::123"])
+def test_multicast_between_hosts(connect, group):
+    pair = connect()
+    membership = f"ip maddress show dev {pair.server.netdev}"
+    ipv6 = ":" in group
+    receiver = pair.serve(f"stdbuf -oL mckey -m {group} -b {{address}}", ipv6, ready="receiving data")
+    assert group in pair.server.run(membership).stdout
+    pair.client.run(f"mckey -s -m {group} -b {pair.client.address(ipv6)}")
+    assert "test complete" in receiver.wait().stdout
+    assert group not in pair.server.run(membership).stdout
+
+
+@pytest.mark.parametrize("link_type, loss", [
+    ("softhca", 0), ("softhca", 1), ("softhca-irdma", 0), pytest.param("softhca-irdma", 1, marks=pytest.mark.full)])
+def test_nvme(connect, link_type, loss):
+    pair = connect(link_type, one_namespace=True, loss=loss)
+    nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
+    assert not loss or pair.lost() > 0
+
+
+@pytest.mark.full
+@pytest.mark.kernels("debug", "6.1")
+@pytest.mark.parametrize("link_type", LINK_TYPES)
+def test_nvme_on_other_kernels(connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
+
+
+def test_nfs(guest, connect):
+    pair = connect(one_namespace=True)
+    guest.run(f"""
+        modprobe -a nfsd rpcrdma nfsv4
+        mkdir -p /run/export /run/import
+        mount -t tmpfs export /run/export
+        mount -t nfsd nfsd /proc/fs/nfsd
+        exportfs -o rw,fsid=0,no_root_squash,insecure {pair.client.ipv4}:/run/export {pair.server.ipv4}:/run/export
+    """)
+    guest.defer("echo 0 >/proc/fs/nfsd/threads; exportfs -ua; exportfs -f; umount /proc/fs/nfsd /run/export")
+    guest.start("exec rpc.mountd --foreground --no-nfs-version 3")
+    guest.run(f"""
+        echo '-3 +4' >/proc/fs/nfsd/versions
+        echo 10 >/proc/fs/nfsd/nfsv4gracetime
+        echo rdma 20049 >/proc/fs/nfsd/portlist
+        echo 2 >/proc/fs/nfsd/threads
+        head -c 8M /dev/urandom >/run/original
+    """)
+    guest.run(f"""
+        mount -t nfs4 -o proto=rdma,port=20049 {pair.server.ipv4}:/ /run/import
+        trap 'umount /run/import' EXIT
+        dd if=/run/original of=/run/import/copy bs=1M oflag=direct status=none
+        cmp /run/original /run/export/copy
+        dd if=/run/import/copy bs=1M iflag=direct status=none | cmp /run/original
+    """, timeout=180)
+    assert sum(end.counters()["rx_bytes"] for end in pair.ends) > 16 << 20
+
+
+@pytest.mark.parametrize("transport, test", [("rc_verbs", "put_bw -D zcopy -s 4096"), ("rc_verbs", "am_lat"),
+                                             ("ud_verbs", "am_lat")])
+def test_ucx(connect, transport, test):
+    pair = connect()
+    command = f"ucx_perftest -x {transport} -d {{device}}:1 -t {test} -n 200 -w 10"
+    _, client = pair.run(command, timeout=120)
+    assert re.search(r"^Final: +200 ", client.stdout, re.MULTILINE)
+    assert pair.server.counters()["rx_packets"] >= 200
+
+
+@pytest.mark.parametrize("options", ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"])
+def test_libfabric(connect, options):
+    pair = connect()
+    _, client = pair.run(f"fi_pingpong {options} -c -I 20 -S 65536", timeout=120)
+    assert re.search(r"^64k +20 +=20 ", client.stdout, re.MULTILINE)
+    assert pair.server.counters()["rx_bytes"] >= 20 * 65536
+
+
+def test_mpi_all_reduce(guest, connect):
+    """A rank in each namespace, each under a host name of its own, with no transport but ours."""
+    pair = connect()
+    (guest.share / "agent").write_text('#!/bin/sh\nhost=$1; shift\n'
+                                       'exec ip netns exec client unshare --uts sh -c "hostname $host; $*"\n')
+    (guest.share / "agent").chmod(0o755)
+    (guest.share / "rank.py").write_text("""
+import array
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+mine = array.array("q", range(world.rank, world.rank + 200_000))
+total = array.array("q", bytes(8 * len(mine)))
+world.Allreduce(mine, total)
+print("rank", world.rank, "right" if total == array.array("q", range(1, 400_000, 2)) else "wrong")
+""")
+    ranks = " : ".join(f"-H {end.ipv4} -n 1 -x UCX_NET_DEVICES={end.device}:1 -x UCX_TLS=ib,self "
+                       f"/usr/bin/python3 {guest.share}/rank.py" for end in pair.ends)
+    output = pair.server.run(f"mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent {guest.share}/agent "
+                             "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "
+                             f"{ranks}", timeout=300).stdout
+    assert sorted(re.findall(r"rank \d \w+", output)) == ["rank 0 right", "rank 1 right"]
+    assert all(end.counters()["rx_bytes"] > 800_000 for end in pair.ends)

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each fault that can be injected, as a stock program sees it."""
+
+import re
+
+import pytest
+
+from rig import cases, perftest
+from test_traffic import pingpong
+
+
+def faults(end):
+    return f"/sys/kernel/debug/softhca/{end.device}/faults"
+
+
+def inject(end, line, check=True):
+    return end.guest.run(f"/bin/echo '{line}' >{faults(end)}", check=check)
+
+
+@pytest.mark.parametrize("rule, seen_by, counter", [
+    ("drop opcode=send every=9", "client", "retransmitted_packets"),
+    ("drop dir=in opcode=ack first=20", "client", "local_ack_timeout_err"),
+    ("duplicate opcode=send rate=20% seed=3", "server", "duplicate_request"),
+    ("corrupt opcode=0x01 limit=2", "server", "rx_icrc_errors"),
+    ("delay us=20000 opcode=0x00 nth=4", "server", "out_of_sequence"),
+    ("rnr limit=3", "server", "rnr_nak_retry_err"),
+    ("nak code=sequence nth=6", "server", "packet_seq_err"),
+])
+def test_rc_recovers_from(connect, rule, seen_by, counter):
+    pair = connect()
+    inject(pair.client, rule + (" limit=1" if "first" in rule else ""))
+    pingpong(pair, "ibv_rc_pingpong -e")
+    assert getattr(pair, seen_by).counters()[counter] > 0
+    struck = re.search(r"struck (\d+)", pair.client.guest.run(f"cat {faults(pair.client)}").stdout)
+    assert pair.client.counters()["injected_faults"] == int(struck[1]) > 0
+
+
+@pytest.mark.parametrize("at, rule, status", [
+    ("server", "nak code=remote-access nth=9", 10), ("server", "nak code=remote-operation", 11),
+    ("client", "complete status=retry-exceeded nth=5", 12), ("client", "complete status=local-protection", 4),
+    ("client", "raise port-down", 12),
+])
+def test_a_request_fails(connect, at, rule, status):
+    pair = connect()
+    _, client = pair.start(perftest.command("ib_write_bw", "-s 1024 -D 30 -u 12"))
+    if "raise" in rule:
+        pair.client.wait_until(f"rdma statistic show link {pair.client.device}/1 | grep -q 'tx_packets [0-9][0-9][0-9]'")
+    inject(getattr(pair, at), rule)
+    assert f"Failed status {status}:" in client.wait(check=False).output
+
+
+@pytest.mark.kernels("6.12", "debug")
+def test_events(connect):
+    pair = connect()
+    watch = pair.server.start(f"stdbuf -oL ibv_asyncwatch -d {pair.server.device}")
+    watch.wait_for("async event FD")
+    owner = cases.start(pair, "abuse", "reports_events")
+    owner.wait_for(r"ready \d+")
+    qpn = owner.so_far().stdout.split()[1]
+    for command, observer, event in ((f"qp-fatal qp={qpn}", owner, "local work queue catastrophic error"),
+                                     (f"cq-error qp={qpn}", owner, "CQ error"),
+                                     ("port-down", watch, "IBV_EVENT_PORT_ERR"),
+                                     ("port-up", watch, "IBV_EVENT_PORT_ACTIVE"),
+                                     ("device-fatal", watch, "IBV_EVENT_DEVICE_FATAL")):
+        assert event not in observer.so_far().stdout
+        inject(pair.server, f"raise {command}")
+        observer.wait_for(event)
+    owner.wait()
+
+
+def test_a_mistake_is_refused_with_its_cause(guest, connect):
+    end = connect().server
+    for line, cause in (("drop opcode=wirte", "unknown opcode 'wirte'"), ("raise qp-fatal qp=999", "no QP 999")):
+        assert inject(end, line, check=False).status != 0
+        assert cause in guest.run(f"cat {faults(end)}").stdout
+        assert cause in guest.log()
+    inject(end, "clear")
+    assert guest.run(f"cat {faults(end)}; stat -c %a {faults(end)}").stdout == "600\n"

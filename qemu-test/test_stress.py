@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Races and failures under KASAN, lockdep and kmemleak. Each test has a short form, and a long one for `make stress`."""
+
+import pytest
+
+from rig import LINK_TYPES, cases
+
+pytestmark = [pytest.mark.kernels("debug"), pytest.mark.machine(kernel_arguments="kmemleak=on")]
+
+
+def amounts(short, long):
+    """The long form shares its rounds among the formats."""
+    return pytest.mark.parametrize("link_type, rounds", [
+        *((link_type, short) for link_type in LINK_TYPES),
+        *(pytest.param(link_type, -(-long // len(LINK_TYPES)), marks=pytest.mark.stress) for link_type in LINK_TYPES)])
+
+
+def objects(guest):
+    return guest.run("cat /sys/kernel/debug/softhca/*/objects").stdout
+
+
+def assert_no_leak(guest):
+    """kmemleak reports an object once two scans agree on it."""
+    report = guest.run("rmmod softhca; cd /sys/kernel/debug; echo scan >kmemleak; sleep 5; echo scan >kmemleak;"
+                       "cat kmemleak", timeout=300).stdout
+    assert report == ""
+
+
+def abuse(guest, pair, rounds, *names):
+    before = objects(guest)
+    cases.run(pair, "abuse", *names, prefix=f"ROUNDS={rounds}", timeout=120 + 10 * rounds)
+    guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
+
+
+@amounts(2, 200)
+def test_kills_races_and_scribbling(guest, connect, link_type, rounds):
+    abuse(guest, connect(link_type), rounds, "killed_in_mid_transfer", "destroy_races_with_traffic",
+          "no_byte_is_touched_after_deregistration", "rings_are_scribbled_on")
+    if rounds > 2:
+        assert_no_leak(guest)
+
+
+@pytest.mark.parametrize("link_type", LINK_TYPES)
+def test_every_allocation_may_fail(guest, connect, link_type):
+    guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
+              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order")
+    abuse(guest, connect(link_type), 1, "every_allocation_may_fail")
+    if link_type == LINK_TYPES[-1]:
+        assert_no_leak(guest)
+
+
+@amounts(1, 200)
+def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
+    pair = connect(link_type)
+    for number in range(rounds):
+        process = cases.start(pair, "transfers", "until_failure")
+        process.wait_for("round 0")
+        end = pair.ends[number % 2]
+        end.run(f"rdma link del {end.device}")
+        end.add_device(link_type)
+        process.stop()
+    cases.run(pair, "transfers", "small_and_medium")
+    if rounds > 1:
+        assert_no_leak(guest)
+
+
+@amounts(20, 2000)
+def test_rdma_cm_connections(guest, connect, link_type, rounds):
+    pair = connect(link_type)
+    before = objects(guest)
+    for done in range(0, rounds, 50):
+        count = min(50, rounds - done)
+        for result in pair.run(f"ucmatose -b {{address}} -c {count} -C 1", f"ucmatose -s {{peer}} -c {count} -C 1"):
+            assert "return status 0" in result.stdout
+    guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
+    if rounds > 20:
+        assert_no_leak(guest)
+
+
+@pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])
+def test_module_reloads(guest, connect, rounds):
+    pair = connect(all_providers=True)
+    for number in range(rounds):
+        process = cases.start(pair, "transfers", "until_failure")
+        process.wait_for("round 0")
+        # A mapped irdma doorbell keeps the module busy.
+        if pair.server.link_type == "softhca-irdma":
+            process.stop()
+        guest.run("rmmod softhca")
+        process.stop()
+        for end in pair.ends:
+            end.add_device(LINK_TYPES[number % len(LINK_TYPES)])
+    cases.run(pair, "transfers", "small_and_medium")
+    assert_no_leak(guest)

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The verbs, by rdma-core's own suite and by programs of ours, through the stock providers."""
+
+import itertools
+import re
+
+import pytest
+
+from rig import LINK_TYPES, cases, rdma_core
+from rig.artifacts import ROOT
+
+RXE_PASSES = 96
+
+
+@pytest.mark.kernels("6.12", "6.1")
+def test_rdma_core_suite(connect, record_property):
+    report = rdma_core.run(connect(one_namespace=True).server, timeout=900)
+    assert not report.failed, report.failures()
+    assert len(report.passed) >= RXE_PASSES
+    record_property("passed", len(report.passed))
+    documented = (ROOT / "docs/verbs.md").read_text()
+    assert [name for name in report.skipped if f"`{name.split('.')[0]}`" not in documented] == []
+
+
+@pytest.mark.kernels("6.12", "debug")
+def test_verbs(connect):
+    cases.run(connect(one_namespace=True), "verbs")
+
+
+def test_datagrams_over_ipv6(connect):
+    chosen = [name for name in cases.names("verbs") if re.search("datagram|multicast", name)]
+    cases.run(connect(one_namespace=True), "verbs", *chosen, ipv6=True)
+
+
+def test_limits_of_size(connect):
+    cases.run(connect(one_namespace=True), "limits", "sizes", "multicast")
+
+
+@pytest.mark.full
+@pytest.mark.machine(memory_mib=3072)
+@pytest.mark.parametrize("case", ["counts", "memory_grows_linearly_with_qps", "longest_message"])
+def test_limits_at_scale(guest, connect, case):
+    guest.run("sysctl vm.max_map_count=1000000")
+    cases.run(connect(one_namespace=True, mtu=9000), "limits", case, timeout=900)
+
+
+@pytest.mark.parametrize("server, client", [
+    pair for pair in itertools.product((*LINK_TYPES, "rxe"), repeat=2) if pair != ("rxe", "rxe")])
+def test_every_pairing_exchanges_checked_data(connect, server, client):
+    cases.run(connect(server, client, split="rxe" in (server, client)), "transfers", "small_and_medium", "large")

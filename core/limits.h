@@ -8,7 +8,7 @@ namespace softhca {
 
 constexpr u32 kMaxSge = 32;
 constexpr u32 kMaxInline = 512;
-constexpr u32 kMaxReadDepth = 16;
+constexpr u32 kMaxReadDepth = 128;  // As rxe's, since perftest asks each end for its peer's limit.
 constexpr u32 kMaxMessageBytes = 1U << 31;
 constexpr u32 kMinMtu = 256;
 constexpr u32 kMaxMtu = 4096;

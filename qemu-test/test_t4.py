@@ -86,12 +86,12 @@ def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
 
 
 @pytest.mark.full
-@pytest.mark.kernels("debug", "6.1")
+@pytest.mark.kernels("6.12", "6.1")
 @pytest.mark.parametrize("use_srq", [0, 1])
 def test_nvme_through_loss_and_a_reset(guest, connect, use_srq):
     """A reset flushes and drains every QP, on CQs that they share."""
     pair = connect(T4, one_namespace=True, loss=0.5)
-    guest.run(f"modprobe nvmet_rdma; echo {use_srq} >/sys/module/nvmet_rdma/parameters/use_srq")
-    guest.defer("echo 0 >/sys/module/nvmet_rdma/parameters/use_srq")
+    guest.run(f"modprobe -r nvmet_rdma; modprobe nvmet_rdma use_srq={use_srq}")
+    guest.defer("modprobe -r nvmet_rdma")
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
     assert pair.lost() > 0

@@ -27,17 +27,17 @@ inline Psn end_of_piece(const Endpoint& qp, const SendEntry& entry, Psn psn)
 class AwaitedResponses {
 public:
     u32 count() const { return end_ - begin_; }
-    void add(Psn end) { ends_[end_++ % kMaxReadDepth] = end; }
+    void add(Psn end) { ends_[end_++ % kMaxReadDepth] = end.on_wire(); }
     void clear() { begin_ = end_; }
 
     void retire(Psn acknowledged)
     {
-        while (count() != 0 && !(acknowledged < ends_[begin_ % kMaxReadDepth]))
+        while (count() != 0 && acknowledged.distance_to(ends_[begin_ % kMaxReadDepth]) <= 0)
             ++begin_;
     }
 
 private:
-    std::array<Psn, kMaxReadDepth> ends_{};
+    std::array<u32, kMaxReadDepth> ends_{};
     u32 begin_ = 0;
     u32 end_ = 0;
 };

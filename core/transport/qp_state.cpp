@@ -13,11 +13,16 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask, Call call)
     if ((mask & HCA_ATTR_STATE) != 0 && attr.state > HCA_ERR)
         return Errno::kInvalid;
 
+    SavedResponses::Room room;
+    if ((mask & HCA_ATTR_RESPONDER_DEPTH) != 0)
+        TRY(SavedResponses::allocate(room, attr.responder_depth));
+
     InGate gate{qp_.owner};
     const hca_qp_state next = (mask & HCA_ATTR_STATE) != 0 ? static_cast<hca_qp_state>(attr.state) : qp_.state();
     TRY(check_modify(qp_, next, attr, mask));
     copy_attributes(qp_.attr, attr, mask);
     qp_.attr.drain_event = (mask & HCA_ATTR_DRAIN_EVENT) != 0 && attr.drain_event;
+    session_.reliable.adopt(room);
     enter(next, mask);
     gate.run_afterwards();
     return Errno::kOk;

@@ -13,6 +13,7 @@ namespace softhca {
 class Reliable : Immovable {
 public:
     void start_receiving(Psn first) { responder_.start(first); }
+    void adopt(SavedResponses::Room& room) { responder_.adopt(room); }
     void start_sending(const Endpoint& qp);
     // The retry counts have changed.
     void restock(const hca_qp_attr& attr) { completer_.restock(attr); }

@@ -10,6 +10,7 @@ namespace softhca {
 class Responder {
 public:
     void start(Psn first) { expected_ = furthest_dropped_ = first; }
+    void adopt(SavedResponses::Room& room) { saved_.adopt(room); }
 
     void receive(Run& run, const Packet& packet);
     // Sends the responses that are owed, and after them one ACK or NAK for all that the run has seen.

@@ -26,17 +26,33 @@ Sent send_next(Run& run, const SavedResponses::Response& response)
 
 }  // namespace
 
+// A peer may have been told of a greater depth than we were, and gets away with it if we answer quickly.
+Errno SavedResponses::allocate(Room& room, u32 depth)
+{
+    constexpr u32 kLeast = 16;
+    return room.allocate(std::bit_ceil(max(depth, kLeast)));
+}
+
+void SavedResponses::adopt(Room& room)
+{
+    if (room.size() <= ring_.size())
+        return;
+    for (u64 i = begin_; i != end_; ++i)
+        room[i & (room.size() - 1)] = at(i);
+    std::swap(ring_, room);
+}
+
 u32 SavedResponses::unfinished() const
 {
     u32 count = 0;
     for (u64 i = oldest_owed_; i != end_; ++i)
-        count += ring_[i % kMaxReadDepth].sent_once ? 0 : 1;
+        count += at(i).sent_once ? 0 : 1;
     return count;
 }
 
 void SavedResponses::add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original)
 {
-    if (end_ - begin_ == kMaxReadDepth)
+    if (end_ - begin_ == ring_.size())
         oldest_owed_ = max(oldest_owed_, ++begin_);
     at(end_++) = {
         .first = psn,

@@ -21,6 +21,11 @@ public:
         bool owed() const { return next < end; }
     };
 
+    // Memory for a responder depth is allocated outside the gate, and adopted inside. What comes back can be freed.
+    using Room = Array<Response>;
+    static Errno allocate(Room& room, u32 depth);
+    void adopt(Room& room);
+
     // Those that have never been sent whole, which is what the responder depth limits.
     u32 unfinished() const;
     bool any_owed() const { return oldest_owed_ != end_; }
@@ -35,9 +40,9 @@ public:
     void forget_all() { begin_ = oldest_owed_ = end_; }
 
 private:
-    Response& at(u64 index) { return ring_[index % kMaxReadDepth]; }
+    Response& at(u64 index) const { return ring_[index & (ring_.size() - 1)]; }
 
-    std::array<Response, kMaxReadDepth> ring_{};
+    Room ring_;
     u64 begin_ = 0;
     u64 oldest_owed_ = 0;
     u64 end_ = 0;

@@ -14,7 +14,7 @@ constexpr hca_limits limits()
 {
     hca_limits limits = kCoreLimits;
     limits.features = 0;
-    limits.max_mw = 0;
+    limits.max_mw = limits.max_ah = 0;
     limits.max_qp_wr = limits.max_srq_wr = abi::kMaxEntries - 1;
     limits.max_send_sge = abi::kMaxSendSge;
     limits.max_recv_sge = limits.max_srq_sge = abi::kMaxReceiveSge;

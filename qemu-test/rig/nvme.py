@@ -32,7 +32,8 @@ def attach(pair: Pair, backing: str, options: str = "") -> str:
     guest.run(f"nvme connect -t rdma -n {SUBSYSTEM} -a {pair.server.ipv4} -s 4420 -w {pair.client.ipv4} "
               f"-q nqn.2014-08.org.nvmexpress:uuid:{HOST} -I {HOST} {options}")
     guest.defer(f"nvme disconnect -n {SUBSYSTEM}")
-    return guest.wait_until("ls /dev/nvme*n1").stdout.strip()
+    # The node appears before the disk has a size.
+    return guest.wait_until("blockdev --getsz /dev/nvme*n1 | grep -qv '^0$' && ls /dev/nvme*n1").stdout.strip()
 
 
 def write_and_verify(pair: Pair) -> str:

@@ -42,14 +42,13 @@ def test_rdmacm_example(connect, server, client, success):
         assert success in result.stdout
 
 
-@pytest.mark.parametrize("group", ["239.1.2.3", "ff0e::123"])
-def test_multicast_between_hosts(connect, group):
-    pair = connect()
+def test_multicast_between_hosts(connect):
+    """rdma_cm joins only IPv4 groups on RoCEv2. test_verbs.py has IPv6."""
+    pair, group = connect(), "239.1.2.3"
     membership = f"ip maddress show dev {pair.server.netdev}"
-    ipv6 = ":" in group
-    receiver = pair.serve(f"stdbuf -oL mckey -m {group} -b {{address}}", ipv6, ready="receiving data")
+    receiver = pair.serve(f"stdbuf -oL mckey -m {group} -b {{address}}", ready="receiving data")
     assert group in pair.server.run(membership).stdout
-    pair.client.run(f"mckey -s -m {group} -b {pair.client.address(ipv6)}")
+    pair.client.run(f"mckey -s -m {group} -b {pair.client.ipv4}")
     assert "test complete" in receiver.wait().stdout
     assert group not in pair.server.run(membership).stdout
 
@@ -98,14 +97,15 @@ def test_nfs(guest, connect):
     assert sum(end.counters()["rx_bytes"] for end in pair.ends) > 16 << 20
 
 
-@pytest.mark.parametrize("transport, test", [("rc_verbs", "put_bw -D zcopy -s 4096"), ("rc_verbs", "am_lat"),
-                                             ("ud_verbs", "am_lat")])
-def test_ucx(connect, transport, test):
-    pair = connect()
-    command = f"ucx_perftest -x {transport} -d {{device}}:1 -t {test} -n 200 -w 10"
-    _, client = pair.run(command, timeout=120)
-    assert re.search(r"^Final: +200 ", client.stdout, re.MULTILINE)
-    assert pair.server.counters()["rx_packets"] >= 200
+def test_ucx(connect_guests):
+    """The server takes its settings from the client, the device's name too. So each needs a guest of its own."""
+    pair = connect_guests("softhca", "softhca")
+    pair.client.run("rdma dev set hca1 name hca0")
+    for transport, test in (("rc_verbs", "put_bw -D zcopy -s 4096"), ("rc_verbs", "am_lat"), ("ud_verbs", "am_lat")):
+        before = pair.server.counters()["rx_packets"]
+        _, client = pair.run(f"ucx_perftest -x {transport} -d hca0:1 -t {test} -n 200 -w 10", timeout=120)
+        assert re.search(r"^Final: +200 ", client.stdout, re.MULTILINE)
+        assert pair.server.counters()["rx_packets"] >= before + 200
 
 
 @pytest.mark.parametrize("options", ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"])

@@ -19,7 +19,7 @@ def inject(end, line, check=True):
 
 @pytest.mark.parametrize("rule, seen_by, counter", [
     ("drop opcode=send every=9", "client", "retransmitted_packets"),
-    ("drop dir=in opcode=ack first=20", "client", "local_ack_timeout_err"),
+    ("drop dir=in opcode=send nth=4", "server", "local_ack_timeout_err"),
     ("duplicate opcode=send rate=20% seed=3", "server", "duplicate_request"),
     ("corrupt opcode=0x01 limit=2", "server", "rx_icrc_errors"),
     ("delay us=20000 opcode=0x00 nth=4", "server", "out_of_sequence"),
@@ -28,7 +28,7 @@ def inject(end, line, check=True):
 ])
 def test_rc_recovers_from(connect, rule, seen_by, counter):
     pair = connect()
-    inject(pair.client, rule + (" limit=1" if "first" in rule else ""))
+    inject(pair.client, rule)
     pingpong(pair, "ibv_rc_pingpong -e")
     assert getattr(pair, seen_by).counters()[counter] > 0
     struck = re.search(r"struck (\d+)", pair.client.guest.run(f"cat {faults(pair.client)}").stdout)

@@ -12,6 +12,7 @@ from rig import Machine, artifacts, ktap
 def test_kunit_suites_pass(boot, record_property, capsys):
     pattern = os.environ.get("SOFTHCA_KUNIT_FILTER")
     guest = boot(Machine("debug", kernel_arguments=f"kunit.filter_glob={pattern}" if pattern else ""))
+    guest.run("ip link set lo up; ip link add kunit0 up type dummy; ip address add 192.0.2.1/24 dev kunit0")
     guest.load(kunit=True, timeout=300)
 
     names = guest.run("ls /sys/kernel/debug/kunit").stdout.split()

@@ -59,6 +59,8 @@ def test_routed_peers(guest, connect):
     for end, other in (pair.ends, reversed(pair.ends)):
         guest.run(f"ip address add 192.0.2.254 peer {end.ipv4} dev port{end.number}", "switch")
         end.run(f"ip route add {other.ipv4} via 192.0.2.254")
+    # rdma_cm would take the router's first ARP for a change in the client's own table.
+    pair.client.run(f"ping -c 1 {pair.server.ipv4}")
     rping(pair)
     cases.run(pair, "transfers", "small_and_medium")
 
@@ -75,12 +77,14 @@ def test_two_qps_of_one_device_on_a_dummy_netdev(guest, ipv6):
     assert end.counters()["tid_connections"] > 0
 
 
-def test_two_devices_in_one_namespace_need_no_special_routes(guest):
+def test_two_devices_in_one_namespace_need_only_neighbour_entries(guest):
+    """The RDMA core insists on the peer's MAC address, and Linux ignores ARP from an address of its own."""
     guest.run("ip link add veth0 type veth peer name veth1")
     pair = Pair(*(Endpoint(guest, None, f"veth{number}", None, number) for number in (0, 1)))
     for end in pair.ends:
         end.bring_up(1500)
-    for end in pair.ends:
+    for end, other in (pair.ends, reversed(pair.ends)):
+        end.run(f"ip neighbour add {other.ipv4} lladdr {other.mac} dev {end.netdev}")
         end.add_device("softhca")
     cases.run(pair, "transfers", "small_and_medium")
 
@@ -130,11 +134,13 @@ def test_the_port_follows_its_netdev(connect):
 
 
 def test_traffic_class_hop_limit_and_a_port_for_each_flow(connect):
+    """The RDMA core replaces an application's hop limit with the route's."""
     pair = connect()
+    pair.client.run("sysctl net.ipv4.ip_default_ttl=9")
     capture = pair.server.start(f"tcpdump -nvli {pair.server.netdev} udp dst port 4791 and src {pair.client.ipv4}")
     capture.wait_for("listening on")
     pair.run("ib_write_bw -d {device} -x {gid} -F -s 64 -n 5 -q 4 --tclass 104")
-    capture.wait_for(r"(?s)(tos 0x68, ttl 255.*){4}")
+    capture.wait_for(r"(?s)(tos 0x68, ttl 9.*){4}")
     assert len(set(re.findall(rf"{pair.client.ipv4}\.(\d+) >", capture.so_far().stdout))) == 4
 
 

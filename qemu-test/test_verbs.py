@@ -29,7 +29,7 @@ def test_verbs(connect):
 
 def test_datagrams_over_ipv6(connect):
     chosen = [name for name in cases.names("verbs") if re.search("datagram|multicast", name)]
-    cases.run(connect(one_namespace=True), "verbs", *chosen, ipv6=True)
+    cases.run(connect(), "verbs", *chosen, ipv6=True)
 
 
 def test_limits_of_size(connect):

@@ -98,6 +98,7 @@ static int bind_qp(struct rdma_counter *set, struct ib_qp *ibqp)
 	mutex_lock(&dev->bindings_lock);
 	list_add(&binding->link, &dev->bindings);
 	mutex_unlock(&dev->bindings_lock);
+	ibqp->counter = set;
 	mutex_unlock(&qp->lock);
 	return 0;
 }
@@ -122,6 +123,7 @@ void softhca_counters_forget(struct softhca_qp *qp)
 static int unbind_qp(struct ib_qp *ibqp)
 {
 	softhca_counters_forget(to_qp(ibqp));
+	ibqp->counter = NULL;
 	return 0;
 }
 

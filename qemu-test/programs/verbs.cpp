@@ -216,7 +216,6 @@ CASE(a_datagram_brings_its_ip_header)
     const Buffer source{devices.client, 100}, inbox{devices.server, kGrhBytes + 100};
     ibv_ah_attr path = devices.client.path_to(devices.server.gid());
     path.grh.traffic_class = 0x68;
-    path.grh.hop_limit = 9;
     const auto ah = own(ibv_create_ah(devices.client.pd(), &path));
     source.fill(6);
     link.server.receive(inbox.sge());
@@ -228,10 +227,10 @@ CASE(a_datagram_brings_its_ip_header)
     const ibv_gid sender = devices.client.gid();
     if (sender.global.subnet_prefix == 0) {
         const auto* ip = reinterpret_cast<const iphdr*>(&inbox.bytes()[kGrhBytes - sizeof(iphdr)]);
-        CHECK(ip->tos == 0x68 && ip->ttl == 9 && std::memcmp(&ip->saddr, &sender.raw[12], 4) == 0);
+        CHECK(ip->tos == 0x68 && ip->ttl == 64 && std::memcmp(&ip->saddr, &sender.raw[12], 4) == 0);
     } else {
         const auto* ip = reinterpret_cast<const ip6_hdr*>(inbox.bytes().data());
-        CHECK(ntohl(ip->ip6_flow) >> 20 == 0x668 && ip->ip6_hlim == 9 && std::memcmp(&ip->ip6_src, &sender, 16) == 0);
+        CHECK(ntohl(ip->ip6_flow) >> 20 == 0x668 && ip->ip6_hlim == 64 && std::memcmp(&ip->ip6_src, &sender, 16) == 0);
     }
 
     const auto back =

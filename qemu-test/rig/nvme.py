@@ -5,7 +5,7 @@ import json
 
 from rig.pair import Pair
 
-BACKING = "/tmp/nvme-disk"
+BACKING = "/dev/shm/nvme-disk"
 SUBSYSTEM = "nqn.2014-08.org.nvmexpress:softhca"
 HOST = "11111111-2222-3333-4444-555555555555"
 
@@ -20,6 +20,7 @@ def attach(pair: Pair, backing: str, options: str = "") -> str:
         cd {subsystem}
         echo 1 >attr_allow_any_host
         printf {backing} >namespaces/1/device_path
+        echo {int(backing == BACKING)} >namespaces/1/buffered_io
         echo 1 >namespaces/1/enable
         cd {port}
         echo rdma >addr_trtype
@@ -32,8 +33,7 @@ def attach(pair: Pair, backing: str, options: str = "") -> str:
     guest.run(f"nvme connect -t rdma -n {SUBSYSTEM} -a {pair.server.ipv4} -s 4420 -w {pair.client.ipv4} "
               f"-q nqn.2014-08.org.nvmexpress:uuid:{HOST} -I {HOST} {options}")
     guest.defer(f"nvme disconnect -n {SUBSYSTEM}")
-    # The node appears before the disk has a size.
-    return guest.wait_until("blockdev --getsz /dev/nvme*n1 | grep -qv '^0$' && ls /dev/nvme*n1").stdout.strip()
+    return guest.wait_until("ls /dev/nvme*n1").stdout.strip()
 
 
 def write_and_verify(pair: Pair) -> str:

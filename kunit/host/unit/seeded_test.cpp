@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+// Random work in both directions over a random bad network, checked against a model of memory and completions.
+// SOFTHCA_SEEDS says how many runs each test makes, and SOFTHCA_FIRST_SEED where they start.
+#include <algorithm>
+
+#include "kunit/host/unit/suite.h"
+
+namespace sim {
+namespace {
+
+constexpr u32 kTidBytes = 256 * kKiB;
+
+// One end's requests, and what they must leave behind if each runs once and in order.
+class Workload {
+public:
+    Workload(End& from, End& to, u32 longest, Traits traits)
+        : from_(from), to_(to), random_(from.host.world.random), longest_(longest), traits_(traits),
+          source_(from.expose(longest + 100, kAllAccess, Layout::kScattered, random_.below(kPageBytes))),
+          target_(to.expose(longest + longest / 2, kAllAccess, Layout::kScattered, random_.below(kPageBytes))),
+          counter_(to.expose_word(0)), model_(target_.bytes())
+    {
+    }
+
+    void post_one()
+    {
+        const u32 length = random_.chance(0.4) ? random_.between(longest_ * 2 / 3, longest_) : random_.below(3000);
+        const u32 kind = random_.below(10);
+        Request request = kind < 4 ? make_write(length) : kind < 7 ? make_read(length) : make_other(length, kind);
+        if (random_.chance(0.25))
+            request.unsignalled();
+        else
+            signalled_.push_back(tag_);
+        from_.qp.post(request.tagged(tag_++));
+    }
+
+    void finish()
+    {
+        signalled_.push_back(tag_);
+        from_.qp.post(write({}, {}).tagged(tag_));
+    }
+
+    void verify()
+    {
+        const auto sent = from_.send_cq.poll();
+        EXPECT_EQ(tags_of(sent), signalled_);
+        EXPECT_EQ(statuses_of(sent), Numbers(sent.size(), HCA_SUCCESS));
+        EXPECT_EQ(tags_of(to_.recv_cq.poll()), receives_);
+        EXPECT_TRUE(target_.bytes() == model_);
+        EXPECT_EQ(counter_.word(), count_);
+        for (const auto& [region, expected] : results_)
+            EXPECT_TRUE(region->bytes(0, expected.size()) == expected);
+    }
+
+private:
+    Sges pieces(const Region& region, u32 offset, u32 length)
+    {
+        if (length < 2 || random_.chance(0.6))
+            return region.sge(offset, length);
+        const u32 cut = random_.between(1, length - 1);
+        return {region.sge(offset, cut), region.sge(offset + cut, length - cut)};
+    }
+
+    // Without a fence, a READ may see a later WRITE.
+    Request make_write(u32 length)
+    {
+        const u32 from = random_.below(100);
+        const u32 to = random_.below(model_.size() - length);
+        std::ranges::copy(source_.bytes(from, length), model_.begin() + to);
+        Request request = write(pieces(source_, from, length), target_.at(to));
+        if (std::exchange(reading_, false))
+            request.flagged(HCA_FENCE);
+        if (random_.chance(0.2))
+            expect_receive({}, request.with_immediate(1));
+        return request;
+    }
+
+    Request make_read(u32 length)
+    {
+        const u32 from = random_.below(model_.size() - length);
+        Region& copy = from_.expose(length + 1);
+        results_.emplace_back(&copy, Bytes(model_.begin() + from, model_.begin() + from + length));
+        reading_ = true;
+        const bool may_scatter = from_.host.limits().max_read_sge > 1;
+        return read(may_scatter ? pieces(copy, 0, length) : Sges{copy.sge(0, length)}, target_.at(from));
+    }
+
+    Request make_other(u32 length, u32 kind)
+    {
+        if (kind == 9 && traits_.atomics) {
+            Region& original = from_.expose_word(0);
+            const auto* before = reinterpret_cast<const u8*>(&count_);
+            results_.emplace_back(&original, Bytes(before, before + sizeof(count_)));
+            count_ += tag_;
+            return fetch_add(original.sge(), counter_.at(), tag_);
+        }
+        length = std::min(length, 20'000U);
+        Region& inbox = to_.expose(length + 1);
+        results_.emplace_back(&inbox, source_.bytes(0, length));
+        return expect_receive(inbox.sge(), send(pieces(source_, 0, length)));
+    }
+
+    // Receives are posted in order, but often late.
+    Request expect_receive(const Sges& sges, const Request& request)
+    {
+        World& world = to_.host.world;
+        receive_at_ = std::max(receive_at_, world.now()) + (random_.chance(0.3) ? random_.below(kMillisecond) : 0);
+        world.after(receive_at_ - world.now(), [this, sges, tag = tag_] { to_.receive(sges, tag); });
+        receives_.push_back(tag_);
+        return request;
+    }
+
+    End& from_;
+    End& to_;
+    Random& random_;
+    u32 longest_;
+    Traits traits_;
+    Region &source_, &target_, &counter_;
+
+    Bytes model_;
+    u64 count_ = 0;
+    u64 tag_ = 1;
+    bool reading_ = false;
+    Time receive_at_ = 0;
+    Numbers signalled_, receives_;
+    std::vector<std::pair<Region*, Bytes>> results_;
+};
+
+void spoil(Host& host, Random& random)
+{
+    host.link.delay = random.pick<Time>({kMicrosecond, 20 * kMicrosecond, kMillisecond});
+    host.link.faults = {.loss = random.pick({0.0, 0.002, 0.03}),
+                        .duplication = random.pick({0.0, 0.02}),
+                        .corruption = random.pick({0.0, 0.01}),
+                        .reordering = random.pick({0.0, 0.0, 0.05}),
+                        .reorder_delay = random.pick<Time>({30 * kMicrosecond, 2 * kMillisecond})};
+    host.link.splitting = random.pick({0.0, 0.1, 1.0});
+    host.link.fixed_ids = random.chance(0.1);
+    host.conditions = {.send_budget = random.pick({1U, 9000U, 256 * kKiB}),
+                       .receive_budget = random.pick({1U, 256 * kKiB}),
+                       .room = random.pick({0U, 64 * kKiB}),
+                       .busy = random.pick({0.0, 0.05}),
+                       .local_drop = random.pick({0.0, 0.01}),
+                       .piece_bytes = random.pick({0U, 3000U}),
+                       .wake_jitter = random.pick<Time>({0, 50 * kMicrosecond}),
+                       .scalar = random.chance(0.2)};
+}
+
+void run_seed(u32 format, u64 seed, bool tid)
+{
+    Random choices{~seed};
+    const u8 depth = choices.pick({1, 4, 16});
+    Pair pair{Scene{.format = format,
+                    .seed = seed,
+                    .batching = choices.chance(0.8),
+                    .tid = tid,
+                    .tid_flows = choices.pick({1U, 3U, 0U}),
+                    .connection = {.ipv6 = choices.chance(0.3),
+                                   .mtu = tid ? choices.pick({512U, 1024U, 4096U}) : choices.pick({256U, 1024U, 4096U}),
+                                   .read_depth = depth,
+                                   .responder_depth = depth},
+                    .first_psn = choices.chance(0.5) ? kPsnMask - choices.below(50) : choices.below(kPsnMask)}};
+    pair.world.logging = false;
+    spoil(pair.client.host, choices);
+    spoil(pair.server.host, choices);
+    kernel().atomic_allocation_failure = choices.pick({0.0, 0.0, 0.3});
+
+    const u32 longest = tid ? 2 * kTidBytes : 20'000;
+    Workload forth{pair.client, pair.server, longest, traits_of(format)};
+    Workload back{pair.server, pair.client, longest, traits_of(format)};
+    for (u32 left = tid ? 12 : 40; left != 0; --left) {
+        (choices.chance(0.7) ? forth : back).post_one();
+        if (choices.chance(0.2))
+            pair.world.run_for(choices.below(500 * kMicrosecond));
+    }
+    forth.finish();
+    back.finish();
+    pair.run_until_idle();
+    kernel().atomic_allocation_failure = 0;
+
+    forth.verify();
+    back.verify();
+    EXPECT_EQ(pair.client.host.census().tid_flows + pair.server.host.census().tid_flows, 0U);
+}
+
+void run_seeds(u32 format, bool tid, u64 usual)
+{
+    const u64 first = number_from_environment("SOFTHCA_FIRST_SEED", 1 + format * 1'000'000);
+    const u64 end = first + number_from_environment("SOFTHCA_SEEDS", usual);
+    for (u64 seed = first; seed < end && !testing::Test::HasFailure(); ++seed) {
+        SCOPED_TRACE("seed " + std::to_string(seed));
+        run_seed(format, seed, tid);
+    }
+}
+
+TEST_P(EveryFormat, SeededPlainWorkMatchesTheModel)
+{
+    run_seeds(format(), false, 150);
+}
+
+TEST_P(EveryFormat, SeededTidWorkMatchesTheModel)
+{
+    run_seeds(format(), true, 40);
+}
+
+}  // namespace
+}  // namespace sim

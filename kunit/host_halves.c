@@ -4,9 +4,11 @@
 
 #include "kunit/support/cases.h"
 
-void softhca_case_failed(void *test, const char *file, int line, const char *claim)
+void softhca_case_failed(void *running, const char *file, int line, const char *claim)
 {
-	KUNIT_FAIL((struct kunit *)test, "%s:%d: not true: %s", file, line, claim);
+	struct kunit *test = running;
+
+	KUNIT_FAIL(test, "%s:%d: not true: %s", file, line, claim);
 }
 
 static void run_case(struct kunit *test)

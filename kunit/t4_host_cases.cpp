@@ -14,7 +14,8 @@ public:
     {
         const Sge sge{0x1122'3344'5566'7788, 9, 0x0a0b'0c0d};
         Wqe wqe{};
-        EXPECT(encode_send({{.operation = HCA_SEND, .flags = HCA_SIGNALLED | HCA_SOLICITED}, &sge, 1}, wqe) == Errno::kOk);
+        EXPECT(encode_send({{.operation = HCA_SEND, .flags = HCA_SIGNALLED | HCA_SOLICITED}, &sge, 1}, wqe) ==
+               Errno::kOk);
         EXPECT(wqe.bytes[0] == 0x15 && wqe.bytes[1] == 0x05 && wqe.bytes[32] == 0x83);
         EXPECT(wqe.get<Be32>(40) == sge.key && wqe.get<Be32>(44) == 9 && wqe.get<Be64>(48) == sge.address);
         encode_receive({&sge, 1}, wqe = {});
@@ -105,7 +106,8 @@ public:
     void an_egress_error_is_silent_and_fails_the_qp()
     {
         post(qp, 1, HCA_READ);
-        write({.qpn = qp.sends.qpn(), .from_send_queue = true, .opcode = abi::kReadResponse, .outcome = {abi::kBadKey}});
+        write(
+            {.qpn = qp.sends.qpn(), .from_send_queue = true, .opcode = abi::kReadResponse, .outcome = {abi::kBadKey}});
         EXPECT(yields({}) && qp.failed);
     }
 

@@ -80,7 +80,7 @@ def test_nfs(guest, connect):
     """)
     guest.defer("echo 0 >/proc/fs/nfsd/threads; exportfs -ua; exportfs -f; umount /proc/fs/nfsd /run/export")
     guest.start("exec rpc.mountd --foreground --no-nfs-version 3")
-    guest.run(f"""
+    guest.run("""
         echo '-3 +4' >/proc/fs/nfsd/versions
         echo 10 >/proc/fs/nfsd/nfsv4gracetime
         echo rdma 20049 >/proc/fs/nfsd/portlist

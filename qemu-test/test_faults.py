@@ -44,7 +44,7 @@ def test_a_request_fails(connect, at, rule, status):
     pair = connect()
     _, client = pair.start(perftest.command("ib_write_bw", "-s 1024 -D 30 -u 12"))
     if "raise" in rule:
-        pair.client.wait_until(f"rdma statistic show link {pair.client.device}/1 | grep -q 'tx_packets [0-9][0-9][0-9]'")
+        pair.client.wait_until("rdma statistic show link hca1/1 | grep -q 'tx_packets [0-9][0-9][0-9]'")
     inject(getattr(pair, at), rule)
     assert f"Failed status {status}:" in client.wait(check=False).output
 

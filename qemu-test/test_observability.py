@@ -26,7 +26,7 @@ def test_counters_add_up_and_are_documented(connect):
     assert sent["tx_bytes"] == received["rx_bytes"] > 10 * 65536
     assert received["rx_write_requests"] == 10
     page = (ROOT / "docs/observability.md").read_text()
-    assert [name for name in sent if f"`{name}`" not in page.replace("`rx_` likewise", page.replace("tx_", "rx_"))] == []
+    assert [name for name in sent if f"`{name}`" not in page] == []
 
 
 @pytest.mark.kernels("6.12", "debug")

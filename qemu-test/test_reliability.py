@@ -77,7 +77,8 @@ def test_endless_rnr_backs_off(connect):
     cases.start(pair, "abuse", "waits_for_a_receive_for_ever").wait_for("ready")
     pair.server.run("sleep 1")
     count = f"rdma statistic show link {pair.server.device}/1 | grep -o 'tx_rnr_naks [0-9]*'; cat /proc/uptime"
-    first, start, _, second, end, _ = map(float, re.findall(r"[\d.]+", pair.server.run(f"{count}; sleep 1; {count}").stdout))
+    output = pair.server.run(f"{count}; sleep 1; {count}").stdout
+    first, start, _, second, end, _ = map(float, re.findall(r"[\d.]+", output))
     assert 0 < (second - first) / (end - start) < 25
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Races and failures under KASAN, lockdep and kmemleak. Each test has a short form, and a long one for `make stress`."""
+"""Races and failures under KASAN, lockdep and kmemleak. Each has a short form, and a long one for `make stress`."""
 
 import pytest
 

@@ -10,17 +10,17 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
-#define SOFTHCA_KERNEL_HAS_FLUSH 1
+#define SOFTHCA_KERNEL_BEFORE(major, minor) (KERNEL_VERSION(major, minor, 0) > LINUX_VERSION_CODE)
+
+#if !SOFTHCA_KERNEL_BEFORE(6, 2)
 #define SOFTHCA_CAP_FLUSH IB_DEVICE_FLUSH_GLOBAL
 #define SOFTHCA_CAP_ATOMIC_WRITE IB_DEVICE_ATOMIC_WRITE
 #else
-#define SOFTHCA_KERNEL_HAS_FLUSH 0
 #define SOFTHCA_CAP_FLUSH 0
 #define SOFTHCA_CAP_ATOMIC_WRITE 0
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
+#if SOFTHCA_KERNEL_BEFORE(6, 3)
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags |= flags;
@@ -32,14 +32,14 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 }
 #endif
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
+#if !SOFTHCA_KERNEL_BEFORE(6, 9)
 #define SOFTHCA_WQ_BH WQ_BH
 #else
 #define SOFTHCA_WQ_BH (WQ_HIGHPRI | WQ_MEM_RECLAIM)
 #endif
 
 /* The last argument of create_cq. */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
+#if !SOFTHCA_KERNEL_BEFORE(6, 11)
 #define softhca_cq_request uverbs_attr_bundle
 
 static inline struct ib_udata *softhca_cq_udata(struct uverbs_attr_bundle *request)
@@ -55,7 +55,7 @@ static inline struct ib_udata *softhca_cq_udata(struct ib_udata *request)
 }
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+#if SOFTHCA_KERNEL_BEFORE(6, 12)
 static inline bool skb_frags_readable(const struct sk_buff *skb)
 {
 	return true;

@@ -48,10 +48,6 @@ int env_send_wr_read(const struct env_send_wr *opaque, enum hca_qp_type type,
 	case IB_WR_LOCAL_INV:
 		return 0;
 	case IB_WR_RDMA_READ_WITH_INV:
-		if (wr->num_sge < 1)
-			return -EINVAL;
-		work->invalidate_key = wr->sg_list[0].lkey;
-		fallthrough;
 	case IB_WR_RDMA_READ:
 	case IB_WR_RDMA_WRITE:
 	case IB_WR_RDMA_WRITE_WITH_IMM:

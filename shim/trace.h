@@ -8,7 +8,6 @@
 
 #include <linux/tracepoint.h>
 
-#define QP_FIELDS __array(char, device, 16) __field(u32, qpn)
 #define QP_ASSIGN(qp)                                                                        \
 	do {                                                                                 \
 		strscpy(__entry->device, (qp)->device->name, sizeof(__entry->device)); \
@@ -22,7 +21,8 @@
 TRACE_EVENT(softhca_post,
 	    TP_PROTO(const struct ib_qp *qp, const struct hca_work *work, u32 length),
 	    TP_ARGS(qp, work, length),
-	    TP_STRUCT__entry(QP_FIELDS __field(u32, length) __field(u8, opcode) __field(u8, flags)),
+	    TP_STRUCT__entry(__array(char, device, 16) __field(u32, qpn)
+			     __field(u32, length) __field(u8, opcode) __field(u8, flags)),
 	    TP_fast_assign(QP_ASSIGN(qp);
 			   __entry->length = length;
 			   __entry->opcode = work->operation;
@@ -33,7 +33,8 @@ TRACE_EVENT(softhca_post,
 DECLARE_EVENT_CLASS(softhca_packet,
 		    TP_PROTO(const struct ib_qp *qp, u8 opcode, u32 psn, u32 bytes),
 		    TP_ARGS(qp, opcode, psn, bytes),
-		    TP_STRUCT__entry(QP_FIELDS __field(u32, psn) __field(u32, bytes)
+		    TP_STRUCT__entry(__array(char, device, 16) __field(u32, qpn)
+				     __field(u32, psn) __field(u32, bytes)
 				     __field(u8, opcode)),
 		    TP_fast_assign(QP_ASSIGN(qp);
 				   __entry->psn = psn;
@@ -53,7 +54,8 @@ DEFINE_EVENT(softhca_packet, softhca_packet_in,
 TRACE_EVENT(softhca_retry,
 	    TP_PROTO(const struct ib_qp *qp, const char *cause, u32 psn),
 	    TP_ARGS(qp, cause, psn),
-	    TP_STRUCT__entry(QP_FIELDS __field(u32, psn) __array(char, cause, 24)),
+	    TP_STRUCT__entry(__array(char, device, 16) __field(u32, qpn)
+			     __field(u32, psn) __array(char, cause, 24)),
 	    TP_fast_assign(QP_ASSIGN(qp);
 			   __entry->psn = psn;
 			   strscpy(__entry->cause, cause, sizeof(__entry->cause));),
@@ -63,7 +65,8 @@ TRACE_EVENT(softhca_retry,
 TRACE_EVENT(softhca_completion,
 	    TP_PROTO(const struct ib_qp *qp, const struct hca_wc *wc),
 	    TP_ARGS(qp, wc),
-	    TP_STRUCT__entry(QP_FIELDS __field(u32, length) __field(u8, opcode) __field(u8, status)),
+	    TP_STRUCT__entry(__array(char, device, 16) __field(u32, qpn)
+			     __field(u32, length) __field(u8, opcode) __field(u8, status)),
 	    TP_fast_assign(QP_ASSIGN(qp);
 			   __entry->length = wc->length;
 			   __entry->opcode = wc->opcode;
@@ -74,7 +77,8 @@ TRACE_EVENT(softhca_completion,
 TRACE_EVENT(softhca_state,
 	    TP_PROTO(const struct ib_qp *qp, u8 from, u8 to, const char *cause),
 	    TP_ARGS(qp, from, to, cause),
-	    TP_STRUCT__entry(QP_FIELDS __field(u8, from) __field(u8, to) __array(char, cause, 64)),
+	    TP_STRUCT__entry(__array(char, device, 16) __field(u32, qpn)
+			     __field(u8, from) __field(u8, to) __array(char, cause, 64)),
 	    TP_fast_assign(QP_ASSIGN(qp);
 			   __entry->from = from;
 			   __entry->to = to;

@@ -72,7 +72,7 @@ constexpr u8 kGet = 0x01;
 constexpr u8 kGetResponse = 0x81;
 constexpr u16 kOfferAttribute = 0xff54;
 constexpr u16 kInvalidField = 0x1c;
-constexpr u32 kOui = 0x02'53'48;  // Locally administered.
+constexpr u32 kOui = 0x02'53'48;               // Locally administered.
 constexpr u64 kMagic = 0x736f'6674'6863'6154;  // "softhcaT"
 constexpr u32 kMadBytes = 256;
 

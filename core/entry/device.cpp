@@ -51,7 +51,8 @@ Result<Owned<hca_pd>> create_pd(hca_device& device, Context* context, Call call)
 Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_path& path, bool may_sleep, env_call* call)
 {
     hca_device& device = pd.device;
-    auto made = may_sleep ? make_numbered<hca_ah>(device, device.ahs) : make_numbered<hca_ah, false>(device, device.ahs);
+    auto made =
+        may_sleep ? make_numbered<hca_ah>(device, device.ahs) : make_numbered<hca_ah, false>(device, device.ahs);
     TRY(made.error());
     hca_ah& ah = **made;
     ah.address = {path, pd.id()};

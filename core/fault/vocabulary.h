@@ -17,8 +17,9 @@ struct Word {
 };
 
 constexpr Word<Action> kActions[] = {
-    {"drop", Action::kDrop}, {"delay", Action::kDelay}, {"duplicate", Action::kDuplicate}, {"corrupt", Action::kCorrupt},
-    {"rnr", Action::kRnr},   {"nak", Action::kNak},     {"complete", Action::kComplete},
+    {"drop", Action::kDrop},         {"delay", Action::kDelay}, {"duplicate", Action::kDuplicate},
+    {"corrupt", Action::kCorrupt},   {"rnr", Action::kRnr},     {"nak", Action::kNak},
+    {"complete", Action::kComplete},
 };
 
 constexpr Word<hca_fault_event> kEvents[] = {

@@ -44,7 +44,7 @@ public:
     Fetched fetch(WorkQueues& rings);
     void start() { ++started_; }
     void pop() { started_ = max(started_, ++head_); }
-    
+
     void clear()
     {
         head_ = started_ = tail_;

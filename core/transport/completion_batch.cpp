@@ -75,7 +75,8 @@ void CompletionBatch::publish_to(CompletionQueue& cq, std::span<const Item> item
             discard(item);
             continue;
         }
-        const Published published = item.is_receive ? rings.complete_receive(completion) : rings.complete_send(completion);
+        const Published published =
+            item.is_receive ? rings.complete_receive(completion) : rings.complete_send(completion);
         if (published == Published::kEntry) {
             added = true;
             urgent |= completion.solicited || completion.wc.status != HCA_SUCCESS;

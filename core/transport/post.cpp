@@ -14,8 +14,8 @@ Errno check_send(const Endpoint& qp, const hca_send_wr& wr)
     if (kLocalOperations.has(operation))
         return Errno::kOk;
     const bool is_inline = (wr.work.flags & HCA_INLINE) != 0 && (kSends | kWrites).has(operation);
-    const bool fits = is_inline ? total_length({wr.sges, wr.sge_count}) <= qp.caps.max_inline
-                                : wr.sge_count <= qp.caps.max_send_sge;
+    const bool fits =
+        is_inline ? total_length({wr.sges, wr.sge_count}) <= qp.caps.max_inline : wr.sge_count <= qp.caps.max_send_sge;
     return fits ? Errno::kOk : Errno::kInvalid;
 }
 

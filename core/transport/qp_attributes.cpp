@@ -16,8 +16,8 @@ constexpr u32 kRetryAttributes = HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_A
 std::optional<Masks> masks_for(hca_qp_state from, hca_qp_state to)
 {
     constexpr u32 kInit = HCA_ATTR_PKEY_INDEX | HCA_ATTR_PORT | HCA_ATTR_ACCESS | HCA_ATTR_QKEY;
-    constexpr u32 kRunning = HCA_ATTR_CURRENT_STATE | HCA_ATTR_ACCESS | HCA_ATTR_QKEY | HCA_ATTR_MIN_RNR_TIMER |
-                             HCA_ATTR_MIGRATION_STATE;
+    constexpr u32 kRunning =
+        HCA_ATTR_CURRENT_STATE | HCA_ATTR_ACCESS | HCA_ATTR_QKEY | HCA_ATTR_MIN_RNR_TIMER | HCA_ATTR_MIGRATION_STATE;
     if (to == HCA_RESET || (to == HCA_ERR && from != HCA_RESET))
         return Masks{};
     if (to == HCA_INIT && from <= HCA_INIT)

@@ -23,6 +23,12 @@ hca_status check(const Endpoint& qp, SendEntry& entry)
         return entry.is(kSends | kWrites) ? HCA_SUCCESS : HCA_LOCAL_OPERATION_ERROR;
     }
 
+    if (request.work.operation == HCA_READ_INV) {
+        if (request.sge_count == 0)
+            return HCA_LOCAL_OPERATION_ERROR;
+        request.work.invalidate_key = entry.sges()[0].key;
+    }
+
     const u64 length = total_length(entry.sges());
     if (length > qp.port.limits.max_message_bytes || (entry.is(kAtomics) && length < sizeof(u64)))
         return HCA_LOCAL_LENGTH_ERROR;

@@ -67,8 +67,8 @@ private:
 
 constexpr bool is_ring(u64 quanta, u32 spare, u32 pages)
 {
-    return is_power_of_two(quanta) && quanta > spare && quanta >= abi::kChunkQuanta &&
-           quanta <= abi::kMaxRingQuanta && quanta * abi::kQuantumBytes <= pages * abi::kPageBytes;
+    return is_power_of_two(quanta) && quanta > spare && quanta >= abi::kChunkQuanta && quanta <= abi::kMaxRingQuanta &&
+           quanta * abi::kQuantumBytes <= pages * abi::kPageBytes;
 }
 
 Result<QpLayout> layout_for(const hca_qp_caps& caps, const abi::MemoryRequest& shape)

@@ -171,8 +171,6 @@ void decode_operands(const Wqe& wqe, Dialect dialect, hca_work& work)
         work.immediate = swap_immediate(wqe[0]);
     else if (work.operation == HCA_SEND_INV)
         work.invalidate_key = field::kKey.of(header);
-    else if (work.operation == HCA_READ_INV)
-        work.invalidate_key = abi::fragment::kKey.of(wqe[1]);
 }
 
 // ---- Encoding. These return the fields that they add to the header ----

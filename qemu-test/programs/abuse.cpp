@@ -126,7 +126,8 @@ CASE(killed_in_mid_transfer)
             const Traffic traffic{own};
             for (CHECK_EQ(::write(ready[1], "", 1), 1);; usleep(1000)) {
                 traffic.post();
-                while (traffic.link.client.send_cq().poll() || traffic.link.server.send_cq().poll()) {}
+                while (traffic.link.client.send_cq().poll() || traffic.link.server.send_cq().poll()) {
+                }
             }
         });
         close(ready[1]);
@@ -164,7 +165,8 @@ CASE(no_byte_is_touched_after_deregistration)
         pause_up_to(20'000);
         region.reset();
         std::memset(target.bytes().data(), 0, kMiB);
-        for (int i = 0; i < 32 && link.client.send_cq().next().status == IBV_WC_SUCCESS; ++i) {}
+        for (int i = 0; i < 32 && link.client.send_cq().next().status == IBV_WC_SUCCESS; ++i) {
+        }
         CHECK(is_zero(target.bytes()));
     }
 }
@@ -287,7 +289,8 @@ CASE(outlives_its_device)
     raise(SIGSTOP);
 
     std::optional<ibv_async_event> event;
-    while ((event = devices.client.next_event()) && event->event_type != IBV_EVENT_DEVICE_FATAL) {}
+    while ((event = devices.client.next_event()) && event->event_type != IBV_EVENT_DEVICE_FATAL) {
+    }
     CHECK(event);
     traffic.post();
     CHECK(!ibv_alloc_pd(devices.client.context()));

@@ -28,7 +28,8 @@ def seal(frame: bytearray) -> None:
 
 def main() -> None:
     # An old generation, a future one, a segment with no grant, and a packet beyond its segment's end.
-    faults = itertools.cycle([(TID + 2, ">H", -100), (TID + 2, ">H", 100), (TID + 4, ">I", 1000), (TID + 14, ">H", 256)])
+    faults = itertools.cycle([(TID + 2, ">H", -100), (TID + 2, ">H", 100), (TID + 4, ">I", 1000),
+                              (TID + 14, ">H", 256)])
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ALL_PROTOCOLS)) as link:
         link.bind((sys.argv[1], 0))
         link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 0)  # Only the freshest packet is of use.

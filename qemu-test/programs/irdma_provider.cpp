@@ -49,7 +49,8 @@ void post_with_gaps(const Link& link, int posts, unsigned seed)
         }
         // The device stops looking after 50 to 250 us.
         const auto until = Clock::now() + std::chrono::microseconds{chance() % 400};
-        while (Clock::now() < until) {}
+        while (Clock::now() < until) {
+        }
     }
 }
 

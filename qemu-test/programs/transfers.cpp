@@ -91,7 +91,7 @@ CASE(last_byte_is_written_last)
 // Streams until something fails, and says what. Tests break the link or the device under it.
 CASE(until_failure)
 {
-    const Link link{devices, {.access = kOptions.access, .timeout = 14}};
+    const Link link{devices, {.access = kOptions.access, .timeout = 17}};
     const Buffer source{devices.client, kMiB, kAccess}, target{devices.server, kMiB, kAccess};
     ibv_wc wc{};
     for (uint32_t round = 0; wc.status == IBV_WC_SUCCESS; ++round) {

@@ -9,16 +9,34 @@
 
 using namespace softhca;
 
-void* env_alloc(size_t bytes, bool /*may_sleep*/) { return std::calloc(1, bytes); }
-void env_free(void* memory) { std::free(memory); }
-uint32_t env_random() { return arc4random(); }
+void* env_alloc(size_t bytes, bool /*may_sleep*/)
+{
+    return std::calloc(1, bytes);
+}
+void env_free(void* memory)
+{
+    std::free(memory);
+}
+uint32_t env_random()
+{
+    return arc4random();
+}
 void env_relax() {}
-void env_broken(const char* /*file*/, int /*line*/) { std::abort(); }
+void env_broken(const char* /*file*/, int /*line*/)
+{
+    std::abort();
+}
 
 // As costly as a lock that nobody else wants.
 void env_lock_init(env_lock* /*lock*/, env_lock_class /*lock_class*/) {}
-void env_lock_acquire(env_lock* lock) { __atomic_exchange_n(lock->opaque, 1, __ATOMIC_ACQUIRE); }
-void env_lock_release(env_lock* lock) { __atomic_store_n(lock->opaque, 0, __ATOMIC_RELEASE); }
+void env_lock_acquire(env_lock* lock)
+{
+    __atomic_exchange_n(lock->opaque, 1, __ATOMIC_ACQUIRE);
+}
+void env_lock_release(env_lock* lock)
+{
+    __atomic_store_n(lock->opaque, 0, __ATOMIC_RELEASE);
+}
 
 env_vector env_vector_begin()
 {
@@ -27,18 +45,36 @@ env_vector env_vector_begin()
 }
 void env_vector_end() {}
 
-int env_call_read(env_call* /*call*/, void* /*request*/, size_t /*bytes*/) { std::abort(); }
-int env_call_reply(env_call* /*call*/, const void* /*reply*/, size_t /*bytes*/) { std::abort(); }
-size_t env_call_reply_room(const env_call* /*call*/) { std::abort(); }
-int env_call_write(env_call* /*call*/, uint64_t /*address*/, const void* /*data*/, size_t /*bytes*/) { std::abort(); }
+int env_call_read(env_call* /*call*/, void* /*request*/, size_t /*bytes*/)
+{
+    std::abort();
+}
+int env_call_reply(env_call* /*call*/, const void* /*reply*/, size_t /*bytes*/)
+{
+    std::abort();
+}
+size_t env_call_reply_room(const env_call* /*call*/)
+{
+    std::abort();
+}
+int env_call_write(env_call* /*call*/, uint64_t /*address*/, const void* /*data*/, size_t /*bytes*/)
+{
+    std::abort();
+}
 
 int env_ring_create(env_context* /*context*/, size_t bytes, uint32_t /*flags*/, env_ring* ring)
 {
     ring->memory = ring->handle = std::memset(std::aligned_alloc(4096, round_up(bytes, 4096)), 0, bytes);
     return 0;
 }
-int env_ring_pin(env_context* /*context*/, uint64_t /*address*/, size_t /*bytes*/, env_ring* /*ring*/) { std::abort(); }
-void env_ring_destroy(env_ring* ring) { std::free(ring->handle); }
+int env_ring_pin(env_context* /*context*/, uint64_t /*address*/, size_t /*bytes*/, env_ring* /*ring*/)
+{
+    std::abort();
+}
+void env_ring_destroy(env_ring* ring)
+{
+    std::free(ring->handle);
+}
 
 int env_pages_pin(env_context* /*context*/, uint64_t address, uint64_t bytes, uint32_t /*access*/, env_pages* pages)
 {
@@ -48,7 +84,10 @@ int env_pages_pin(env_context* /*context*/, uint64_t address, uint64_t bytes, ui
         pages->addresses[i] = (address / 4096 + i) * 4096;
     return 0;
 }
-void env_pages_unpin(env_pages* pages) { delete[] pages->addresses; }
+void env_pages_unpin(env_pages* pages)
+{
+    delete[] pages->addresses;
+}
 
 int env_send_wr_read(const env_send_wr* wr, hca_qp_type /*type*/, hca_send_wr* out, const env_send_wr** next)
 {
@@ -56,7 +95,10 @@ int env_send_wr_read(const env_send_wr* wr, hca_qp_type /*type*/, hca_send_wr* o
     *next = wr->next;
     return 0;
 }
-int env_recv_wr_read(const env_recv_wr* /*wr*/, hca_recv_wr* /*out*/, const env_recv_wr** /*next*/) { std::abort(); }
+int env_recv_wr_read(const env_recv_wr* /*wr*/, hca_recv_wr* /*out*/, const env_recv_wr** /*next*/)
+{
+    std::abort();
+}
 
 // The benchmark runs each QP in turn, whatever it asks for.
 void env_gate_enter(env_qp* /*qp*/) {}
@@ -64,9 +106,18 @@ void env_gate_leave(env_qp* /*qp*/, bool /*run*/) {}
 void env_qp_wake(env_qp* /*qp*/) {}
 void env_qp_doorbell(env_qp* /*qp*/) {}
 void env_cq_notify(env_cq* /*cq*/) {}
-void env_cq_event(env_cq* /*cq*/, hca_event /*event*/) { std::abort(); }
-void env_srq_event(env_srq* /*srq*/, hca_event /*event*/) { std::abort(); }
-void env_qp_event(env_qp* /*qp*/, hca_event /*event*/) { std::abort(); }
+void env_cq_event(env_cq* /*cq*/, hca_event /*event*/)
+{
+    std::abort();
+}
+void env_srq_event(env_srq* /*srq*/, hca_event /*event*/)
+{
+    std::abort();
+}
+void env_qp_event(env_qp* /*qp*/, hca_event /*event*/)
+{
+    std::abort();
+}
 
 bool env_receive(env_qp* qp, hca_arrival* arrival)
 {
@@ -77,7 +128,8 @@ bool env_receive(env_qp* qp, hca_arrival* arrival)
     }
     env_buffer& buffer = qp->inbox[qp->taken++];
     const hca_train& train = buffer.train;
-    *arrival = {&buffer, reinterpret_cast<const u8*>(&buffer.ip), 0, train.bytes, train.packet_bytes, train.source_port};
+    *arrival = {&buffer,          reinterpret_cast<const u8*>(&buffer.ip), 0, train.bytes, train.packet_bytes,
+                train.source_port};
     return true;
 }
 

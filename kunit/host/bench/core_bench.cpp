@@ -74,11 +74,11 @@ private:
         hca_qp_attr attr{.access = HCA_REMOTE_WRITE, .peer_qpn = hca_qp_number(peer.core), .path_mtu = kMtu, .port = 1};
         store_unaligned(attr.path.source, Gid::from_ipv4(1));
         store_unaligned(attr.path.destination, Gid::from_ipv4(1));
-        for (const u32 mask : {HCA_ATTR_ACCESS | HCA_ATTR_PKEY_INDEX | HCA_ATTR_PORT,
-                               HCA_ATTR_PATH | HCA_ATTR_PATH_MTU | HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN |
-                                   HCA_ATTR_RESPONDER_DEPTH | HCA_ATTR_MIN_RNR_TIMER,
-                               HCA_ATTR_SQ_PSN | HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY |
-                                   HCA_ATTR_READ_DEPTH}) {
+        for (const u32 mask :
+             {HCA_ATTR_ACCESS | HCA_ATTR_PKEY_INDEX | HCA_ATTR_PORT,
+              HCA_ATTR_PATH | HCA_ATTR_PATH_MTU | HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN | HCA_ATTR_RESPONDER_DEPTH |
+                  HCA_ATTR_MIN_RNR_TIMER,
+              HCA_ATTR_SQ_PSN | HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_READ_DEPTH}) {
             ++attr.state;
             must(hca_qp_modify(qp.core, &attr, mask | HCA_ATTR_STATE, nullptr));
         }

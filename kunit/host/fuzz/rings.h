@@ -40,10 +40,14 @@ int fuzz_rings(const char* format, const u8* data, size_t size)
             scribble,
             [&] { user.post(write(sge, remote.at())); },
             [&] { user.post(read(sge, remote.at()).unsignalled()); },
-            [&] { (void)peer.qp.try_receive(remote.sge()), user.post(send({sge, sge})); },
+            [&] {
+                (void)peer.qp.try_receive(remote.sge()), user.post(send({sge, sge}));
+            },
             [&] { user.receive(sge), (void)peer.qp.try_post(send(remote.sge(0, input.below(600)))); },
             [&] { user.poll(), peer.send_cq.poll(), peer.recv_cq.poll(); },
-            [&] { world.run_for(input.PickValueInArray({kMicrosecond, kMillisecond})); },
+            [&] {
+                world.run_for(input.PickValueInArray({kMicrosecond, kMillisecond}));
+            },
             [&] {
                 if (user.qp().move_to(input.PickValueInArray({HCA_SQD, HCA_RTS, HCA_ERR, HCA_RESET})) == 0 &&
                     user.qp().state() == HCA_RESET)

@@ -8,7 +8,7 @@ namespace {
 Traits unadvertised_traits(const std::string& name)
 {
     if (name == "t4")
-        return {.send_immediate = false, .cq_resize = false};
+        return {.uc = false, .send_immediate = false, .cq_resize = false};
     if (name == "irdma")
         return {.uc = false, .cq_resize = false};
     return {};

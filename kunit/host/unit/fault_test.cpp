@@ -41,13 +41,18 @@ TEST(FaultRules, RepeatWithTheirSeed)
 TEST(FaultRules, StrikeOnceAndAreSurvived)
 {
     const std::pair<const char*, hca_counter> rules[] = {
-        {"drop", hca_local_ack_timeout_err},       {"drop dir=in", hca_local_ack_timeout_err},
-        {"corrupt", hca_rx_icrc_errors},           {"corrupt dir=in", hca_rx_icrc_errors},
-        {"duplicate dir=in", hca_duplicate_request}, {"delay us=20000", hca_local_ack_timeout_err},
-        {"rnr", hca_rnr_nak_retry_err},            {"nak code=sequence", hca_packet_seq_err},
+        {"drop", hca_local_ack_timeout_err},
+        {"drop dir=in", hca_local_ack_timeout_err},
+        {"corrupt", hca_rx_icrc_errors},
+        {"corrupt dir=in", hca_rx_icrc_errors},
+        {"duplicate dir=in", hca_duplicate_request},
+        {"delay us=20000", hca_local_ack_timeout_err},
+        {"rnr", hca_rnr_nak_retry_err},
+        {"nak code=sequence", hca_packet_seq_err},
     };
     for (const auto& [rule, counter] : rules) {
         Pair pair{0};
+        pair.world.inspecting = false;
         command(pair.server, std::string{rule} + " limit=1");
         EXPECT_TRUE(succeeded(pair.client.execute(write({}, {}))));
         EXPECT_EQ(pair.client.counter(counter) + pair.server.counter(counter), 1U) << rule;

@@ -188,7 +188,9 @@ TEST_P(EveryFormat, EachStepOfEachCreationMayFail)
         [&] { return host.register_memory(end.pd, memory).error; },
         [&] { return host.create_fast_region(end.pd, 8).error; },
         [&] { return host.create_dma_region(end.pd, 0).error; },
-        [&] { return traits().srq ? host.create_srq(end.pd, {8, 1, 0}).error : host.create_pd().error; },
+        [&] {
+            return traits().srq ? host.create_srq(end.pd, {8, 1, 0}).error : host.create_pd().error;
+        },
     };
     for (const auto& create : creations) {
         for (u32 step = 0;; ++step) {

@@ -103,16 +103,17 @@ TEST(TidOrder, TheLastByteAndALaterSendWaitForAllTheData)
     Pair pair{scene_with(0)};
     const Transfer transfer{pair, false};
     const size_t last = transfer.remote.memory->size() - 8;
-    pair.to_server.delay_next(kWriteData, 5 * kMillisecond, 10);
+    const Time repaired = pair.world.now() + 5 * kMillisecond;
     pair.to_server.filter = [&](Packet& packet) {
-        return Fate{.drop = packet.opcode == kWriteData && kIndex.of(packet) == 9 && packet.sent_at < 1010 * kMillisecond};
+        return Fate{.drop = packet.opcode == kWriteData && kIndex.of(packet) == 9 && pair.world.now() < repaired};
     };
     pair.server.receive({});
     transfer.post();
     pair.client.qp.post(send({}));
 
     ASSERT_TRUE(pair.world.run_until([&] {
-        return transfer.remote.word(last) == transfer.local.word(last) || pair.server.counter(hca_rx_send_requests) != 0;
+        return transfer.remote.word(last) == transfer.local.word(last) ||
+               pair.server.counter(hca_rx_send_requests) != 0;
     }));
     EXPECT_TRUE(transfer.remote.bytes() == transfer.local.bytes());
 }
@@ -123,7 +124,8 @@ TEST(TidOrder, OverlappingWritesLandInOrderThroughOneKeyOrTwo)
         Pair pair{scene_with(0)};
         const Transfer first{pair, false, kSegmentBytes};
         const Region& later = pair.client.expose(kSegmentBytes);
-        const Region& alias = *pair.server.host.register_memory(pair.server.pd, *first.remote.memory, kAllAccess, {}, 0);
+        const Region& alias =
+            *pair.server.host.register_memory(pair.server.pd, *first.remote.memory, kAllAccess, {}, 0);
         pair.to_server.drop_next(kWriteData, 200);
         first.post();
         pair.client.qp.post(write(later.sge(), same_key ? first.remote.at() : alias.at()));
@@ -134,11 +136,14 @@ TEST(TidOrder, OverlappingWritesLandInOrderThroughOneKeyOrTwo)
 
 TEST(TidFlows, QpsTakeTurnsAtAnEmptyPoolAndSpendNoRetries)
 {
-    Pair pair{scene_with(0, 1, {.mtu = 4096, .timeout = 10, .retry_count = 0})};
+    Pair pair{scene_with(0, 1, {.mtu = 4096})};
     End other{pair.client.host}, its_peer{pair.server.host};
     connect(other.qp, its_peer.qp, {.mtu = 4096, .timeout = 10, .retry_count = 0});
     pair.run_until_idle();
-    pair.to_server.bytes_per_second = 20'000'000;
+    const Time resumed = pair.world.now() + 12 * kMillisecond;
+    pair.to_server.filter = [&](Packet& packet) {
+        return Fate{.drop = packet.opcode == kWriteData && pair.world.now() < resumed};
+    };
     const Transfer transfer{pair, false, 4 * kSegmentBytes};
     transfer.post();
     other.qp.post(write(other.expose(kSegmentBytes).sge(), its_peer.expose(kSegmentBytes).at()));
@@ -183,7 +188,8 @@ TEST_P(EveryFormat, ABadTidRangeFailsItsOwnRequestBeforeAnyByteMoves)
         later.post();
         pair.run_until_idle();
 
-        EXPECT_EQ(statuses_of(pair.client.send_cq.poll()), (Numbers{HCA_SUCCESS, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED}));
+        EXPECT_EQ(statuses_of(pair.client.send_cq.poll()),
+                  (Numbers{HCA_SUCCESS, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED}));
         EXPECT_TRUE(overhanging.destination().bytes() == before);
         EXPECT_NE(later.local.word(), later.remote.word());
         EXPECT_EQ(pair.server.qp.events, Events{HCA_EVENT_QP_ACCESS_ERROR});
@@ -201,7 +207,8 @@ TEST_P(EveryFormat, ARegionRemovedUnderTidIsNeverTouchedAgain)
             Region& removed = remote ? transfer.remote : transfer.local;
             ASSERT_EQ(removed.destroy(), 0);
             const Bytes then = removed.bytes();
-            EXPECT_EQ(pair.client.send_cq.await().status, remote ? HCA_REMOTE_ACCESS_ERROR : HCA_LOCAL_PROTECTION_ERROR);
+            EXPECT_EQ(pair.client.send_cq.await().status,
+                      remote ? HCA_REMOTE_ACCESS_ERROR : HCA_LOCAL_PROTECTION_ERROR);
             pair.run_until_idle();
             EXPECT_TRUE(removed.bytes() == then);
             EXPECT_EQ(transfer.receiver().host.census().tid_flows, 0U);

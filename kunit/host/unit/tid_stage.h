@@ -40,7 +40,10 @@ struct Transfer {
     {
     }
 
-    void post() const { pair.client.qp.post(reading ? read(local.sge(), remote.at()) : write(local.sge(), remote.at())); }
+    void post() const
+    {
+        pair.client.qp.post(reading ? read(local.sge(), remote.at()) : write(local.sge(), remote.at()));
+    }
 
     testing::AssertionResult finishes() const
     {

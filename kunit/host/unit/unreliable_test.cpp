@@ -11,8 +11,8 @@ TEST_P(EveryFormat, ADatagramArrivesBehindItsIpHeader)
         Pair pair{scene(HCA_QP_UD)};
         const Region& source = pair.client.expose(101);
         const Region& inbox = pair.server.expect(kGrhBytes + 101);
-        EXPECT_TRUE(
-            succeeded(pair.client.execute(pair.client.addressed(send(source.sge()).with_immediate(5), pair.server, ipv6))));
+        EXPECT_TRUE(succeeded(
+            pair.client.execute(pair.client.addressed(send(source.sge()).with_immediate(5), pair.server, ipv6))));
 
         const hca_wc wc = pair.server.recv_cq.await();
         EXPECT_EQ((Numbers{wc.length, wc.source_qpn, wc.ip_version, immediate_of(wc)}),
@@ -42,7 +42,8 @@ TEST_P(EveryFormat, ADatagramAboveTheMtuCompletesAndEmitsNothing)
 {
     Pair pair{scene(HCA_QP_UD)};
     hca_device_set_mtu(pair.client.host.device, 512);
-    EXPECT_TRUE(succeeded(pair.client.execute(pair.client.addressed(send(pair.client.expose(513).sge()), pair.server))));
+    EXPECT_TRUE(
+        succeeded(pair.client.execute(pair.client.addressed(send(pair.client.expose(513).sge()), pair.server))));
     pair.run_until_idle();
     EXPECT_TRUE(pair.world.log.empty());
 }

@@ -43,7 +43,7 @@ def test_kills_races_and_scribbling(guest, connect, link_type, rounds):
 @pytest.mark.parametrize("link_type", LINK_TYPES)
 def test_every_allocation_may_fail(guest, connect, link_type):
     guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
-              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order")
+              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order; echo 0 >fail_usercopy/verbose")
     abuse(guest, connect(link_type), 1, "every_allocation_may_fail")
     if link_type == LINK_TYPES[-1]:
         assert_no_leak(guest)

@@ -170,6 +170,7 @@ void softhca_placement_init(struct env_qp *gate)
 	static atomic_t gates;
 
 	gate->cpu = cpumask_local_spread(atomic_fetch_inc(&gates) & INT_MAX, NUMA_NO_NODE);
+	gate->habits.inline_credit = LEAST_INLINE_CREDIT;
 	gate->habits.next_credit = LEAST_INLINE_CREDIT;
 	INIT_WORK(&gate->softirq_work, run_in_softirq);
 	INIT_WORK(&gate->thread_work, run_in_thread);

@@ -83,7 +83,8 @@ void SharedReceiveQueue::abandon(const ReceiveRequest& request)
 Fetched ReceiveQueue::fetch(WorkQueues& rings)
 {
     request_ = {};
-    const Fetched fetched = shared_ != nullptr ? shared_->fetch(request_, sges_) : rings.fetch_receive(request_, sges_);
+    const std::span<Sge> sges = sges_.span();
+    const Fetched fetched = shared_ != nullptr ? shared_->fetch(request_, sges) : rings.fetch_receive(request_, sges);
     holding_ = fetched == Fetched::kRequest;
     if (holding_)
         length_ = min<u64>(total_length(buffer().sges), kMaxMessageBytes);

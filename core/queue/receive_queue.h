@@ -42,6 +42,8 @@ public:
     }
     ~ReceiveQueue() { abandon(); }
 
+    Errno allocate(u32 most_sges) { return sges_.allocate(shared_ != nullptr ? kMaxSge : most_sges); }
+
     SharedReceiveQueue* shared() const { return shared_; }
     bool holding() const { return holding_; }
 
@@ -55,7 +57,7 @@ public:
     // These describe the held request.
     ReceiveRequest& request() { return request_; }
     u32 length() const { return length_; }
-    Buffer buffer() const { return {std::span{sges_}.first(request_.sge_count), pd_, HCA_LOCAL_WRITE}; }
+    Buffer buffer() const { return {sges_.span().first(request_.sge_count), pd_, HCA_LOCAL_WRITE}; }
 
 private:
     SharedReceiveQueue* shared_;
@@ -63,7 +65,7 @@ private:
     bool holding_ = false;
     u32 length_ = 0;
     ReceiveRequest request_{};
-    std::array<Sge, kMaxSge> sges_{};
+    Array<Sge> sges_;
 };
 
 }  // namespace softhca

@@ -19,6 +19,7 @@ Errno Qp::create(QpSpec& spec)
     qp_.rings = rings.take();
     qp_.peer_operations = qp_.rings->peer_operations();
     qp_.caps = spec.caps;
+    TRY(qp_.receives.allocate(spec.caps.max_recv_sge));
     return qp_.sends.allocate(wanted, spec.caps);
 }
 

@@ -87,6 +87,31 @@ int status_of(pid_t child)
     return status;
 }
 
+// Makes the `step`th allocation or copy of `create` fail, and returns whether it had so many. A child does it, because
+// some providers crash on their own error paths.
+template <typename Create>
+bool fails_at(int step, Create create)
+{
+    enum { kStruck, kSucceeded, kFailedUnaided };
+    const pid_t child = fork();
+    if (child == 0) {
+        const int control = open("/proc/thread-self/fail-nth", O_RDWR);
+        const std::string text = std::to_string(step);
+        char left = '0';
+        if (::write(control, text.data(), text.size()) < 0)
+            _exit(kFailedUnaided);
+        auto* made = create();
+        const bool struck = pread(control, &left, 1, 0) == 1 && left == '0';
+        while (::write(control, "0", 1) < 0) {}
+        if (made)
+            own(made);
+        _exit(struck ? kStruck : made ? kSucceeded : kFailedUnaided);
+    }
+    const int status = status_of(child);
+    CHECK(WIFSIGNALED(status) || WEXITSTATUS(status) != kFailedUnaided);
+    return WIFSIGNALED(status) || WEXITSTATUS(status) == kStruck;
+}
+
 using Pages = std::vector<std::span<uint8_t>>;
 
 Pages device_mappings()
@@ -202,17 +227,9 @@ CASE(rings_are_scribbled_on)
     check_still_works(devices);
 }
 
-// Needs a kernel with fault injection. Each allocation of the calling thread fails in turn.
+// Needs a kernel with fault injection.
 CASE(every_allocation_may_fail)
 {
-    const int control = open("/proc/thread-self/fail-nth", O_RDWR);
-    CHECK(control >= 0);
-    const auto exchange_countdown = [&](int next) {
-        char text[16] = {};
-        CHECK(pread(control, text, sizeof(text) - 1, 0) > 0);
-        dprintf(control, "%d", next);
-        return std::atoi(text);
-    };
     const Device& device = devices.server;
     const Cq cq{device};
     const Buffer buffer{device, 20'000, kAccess};
@@ -221,17 +238,10 @@ CASE(every_allocation_may_fail)
     ibv_srq_init_attr srq{.attr = {.max_wr = 1000, .max_sge = 1}};
     ibv_qp_init_attr qp{.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {200, 8, 1, 1}, .qp_type = IBV_QPT_RC};
 
-    const auto survive = [&](const char* what, auto create) {
-        int step = 0;
-        for (bool struck = true; struck;) {
-            exchange_countdown(++step);
-            auto* made = create();
-            struck = exchange_countdown(0) == 0;
-            if (made)
-                own(made);
-            else if (!struck)
-                fail(std::string{what} + " failed with no help");
-        }
+    const auto survive = [](const char* what, auto create) {
+        int step = 1;
+        while (fails_at(step, create))
+            ++step;
         std::printf("%s: %d steps\n", what, step - 1);
         CHECK(step > 1);
     };
@@ -239,7 +249,7 @@ CASE(every_allocation_may_fail)
     survive("pd", [&] { return ibv_alloc_pd(device.context()); });
     survive("mr", [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), buffer.size(), kAccess); });
     survive("cq", [&] { return ibv_create_cq(device.context(), 600, nullptr, nullptr, 0); });
-    survive("qp", [&, wanted = qp] { return ibv_create_qp(device.pd(), &(qp = wanted)); });
+    survive("qp", [&] { return ibv_create_qp(device.pd(), &qp); });
     if (limits.max_srq != 0)
         survive("srq", [&] { return ibv_create_srq(device.pd(), &srq); });
     if (limits.max_mw != 0) {

@@ -124,7 +124,8 @@ uint32_t hca_qp_number(const struct hca_qp* qp);
 /* These take the gate themselves. */
 int hca_qp_modify(struct hca_qp* qp, const struct hca_qp_attr* attr, uint32_t mask, struct env_call* call);
 void hca_qp_query(struct hca_qp* qp, struct hca_qp_attr* attr, struct hca_qp_caps* caps);
-void hca_qp_read_counters(struct hca_qp* qp, uint64_t counters[HCA_COUNTERS]);
+/* From now on the QP adds to these too, or with NULL to its device's alone. */
+void hca_qp_count_into(struct hca_qp* qp, uint64_t counters[HCA_COUNTERS]);
 
 /* Why a QP is where it is. The strings are constants. */
 struct hca_qp_report {

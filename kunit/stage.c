@@ -132,6 +132,7 @@ struct stage *stage_set_up(struct kunit *test, enum ib_qp_type type)
 	stage->pd = own(stage, free_pd, ib_alloc_pd(ibdev, 0));
 	stage->cq = own(stage, free_cq, ib_create_cq(ibdev, NULL, NULL, NULL, &cq_attr));
 	stage->client = stage_create_qp(stage, type, stage->cq, NULL);
+	hca_qp_count_into(to_qp(stage->client)->core, stage->client_counters);
 	stage->server = stage_create_qp(stage, type, stage->cq, NULL);
 	stage_connect(stage, stage->client, stage->server);
 	stage_connect(stage, stage->server, stage->client);

@@ -20,6 +20,7 @@ struct stage {
 	struct ib_qp *client, *server;
 	u8 *source, *target; /* Random bytes, and zeroes. */
 	unsigned long events;
+	u64 client_counters[HCA_COUNTERS];
 };
 
 /* The case's parameter is a format's description. All that these make is undone when it ends. */

@@ -77,15 +77,6 @@ static void a_datagram_can_be_posted_with_interrupts_off(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, stage->target + sizeof(struct ib_grh), stage->source, 60);
 }
 
-static u64 batches_sent(struct stage *stage, struct ib_qp *qp)
-{
-	u64 *counters = kunit_kcalloc(stage->test, HCA_COUNTERS, sizeof(u64), GFP_KERNEL);
-
-	KUNIT_ASSERT_NOT_NULL(stage->test, counters);
-	hca_qp_read_counters(to_qp(qp)->core, counters);
-	return counters[hca_tx_batches];
-}
-
 static void a_chain_rings_once_and_stops_at_its_first_bad_request(struct kunit *test)
 {
 	struct stage *stage = stage_set_up(test, IB_QPT_RC);
@@ -102,12 +93,12 @@ static void a_chain_rings_once_and_stops_at_its_first_bad_request(struct kunit *
 	}
 	stage_eventually(stage, (hca_qp_report(to_qp(stage->client)->core, &report),
 				 !strcmp(report.tid, "agreed")));
-	batches = batches_sent(stage, stage->client);
+	batches = stage->client_counters[hca_tx_batches];
 	KUNIT_EXPECT_EQ(test, ib_post_send(stage->client, &chain[0].wr, &bad), -ENOMEM);
 	KUNIT_EXPECT_TRUE(test, bad == &chain[STAGE_DEPTH].wr);
 	for (i = 0; i < STAGE_DEPTH; i++)
 		stage_expect(stage, i, IB_WC_SUCCESS);
-	KUNIT_EXPECT_EQ(test, batches_sent(stage, stage->client), batches + 1);
+	KUNIT_EXPECT_EQ(test, stage->client_counters[hca_tx_batches], batches + 1);
 
 	chain[1].wr.opcode = IB_WR_LSO;
 	KUNIT_EXPECT_EQ(test, ib_post_send(stage->client, &chain[0].wr, &bad), -EINVAL);
@@ -131,12 +122,12 @@ static void a_flush_covers_all_work_and_later_posts(struct kunit *test)
 	for (id = 1; id <= 6; id++)
 		stage_expect(stage, id, IB_WC_WR_FLUSH_ERR);
 
-	batches = batches_sent(stage, stage->client);
+	batches = stage->client_counters[hca_tx_batches];
 	stage_post(stage, stage->client, &wr.wr);
 	stage_expect(stage, 3, IB_WC_WR_FLUSH_ERR);
 	stage_receive(stage, stage->client, 7, 0);
 	stage_expect(stage, 7, IB_WC_WR_FLUSH_ERR);
-	KUNIT_EXPECT_EQ(test, batches_sent(stage, stage->client), batches);
+	KUNIT_EXPECT_EQ(test, stage->client_counters[hca_tx_batches], batches);
 }
 
 struct counted_cqe {

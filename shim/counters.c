@@ -15,22 +15,21 @@ struct binding {
 	struct list_head link;
 	struct softhca_qp *qp;
 	struct rdma_counter *set;
-	struct softhca_counters given; /* The QP's counts when its set last had them. */
-	struct softhca_counters latest;
+	struct softhca_counters counted; /* By the QP's runs. */
+	struct softhca_counters given; /* How much of that its set has had. */
 };
 
 static void harvest(struct softhca_device *dev, struct binding *binding)
 {
 	size_t i;
 
-	hca_qp_read_counters(binding->qp->core, binding->latest.value);
 	for (i = 0; i < HCA_COUNTERS; i++) {
-		u64 gain = binding->latest.value[i] - binding->given.value[i];
+		u64 gain = READ_ONCE(binding->counted.value[i]) - binding->given.value[i];
 
+		binding->given.value[i] += gain;
 		binding->set->stats->value[i] += gain;
 		dev->bound.value[i] += gain;
 	}
-	binding->given = binding->latest;
 }
 
 static struct rdma_hw_stats *alloc_port_stats(struct ib_device *ibdev, u32 port)
@@ -94,7 +93,7 @@ static int bind_qp(struct rdma_counter *set, struct ib_qp *ibqp)
 		set->id = atomic_inc_return(&last_id);
 	binding->qp = qp;
 	binding->set = set;
-	hca_qp_read_counters(qp->core, binding->given.value);
+	hca_qp_count_into(qp->core, binding->counted.value);
 	mutex_lock(&dev->bindings_lock);
 	list_add(&binding->link, &dev->bindings);
 	mutex_unlock(&dev->bindings_lock);
@@ -111,6 +110,7 @@ void softhca_counters_forget(struct softhca_qp *qp)
 	mutex_lock(&dev->bindings_lock);
 	list_for_each_entry(binding, &dev->bindings, link) {
 		if (binding->qp == qp) {
+			hca_qp_count_into(qp->core, NULL);
 			harvest(dev, binding);
 			list_del(&binding->link);
 			kfree(binding);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Counts each event twice: for the QP and for its device.
+// Counts each event for the device, and for the QP if that has counters of its own.
 #pragma once
 
 #include "core/base/types.h"
@@ -7,16 +7,15 @@
 
 namespace softhca {
 
-using Counters = std::array<u64, HCA_COUNTERS>;
-
 class Tally {
 public:
-    Tally(Counters& qp, u64* device) : qp_(qp.data()), device_(device) {}
+    Tally(u64* qp, u64* device) : qp_(qp), device_(device) {}
 
     void add(hca_counter counter, u64 amount = 1) const
     {
-        qp_[counter] += amount;
         device_[counter] += amount;
+        if (qp_ != nullptr) [[unlikely]]
+            qp_[counter] += amount;
     }
 
 private:

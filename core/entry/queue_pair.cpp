@@ -59,9 +59,9 @@ void hca_qp_query(hca_qp* qp, hca_qp_attr* attr, hca_qp_caps* caps)
     qp->qp.query(*attr, *caps);
 }
 
-void hca_qp_read_counters(hca_qp* qp, uint64_t counters[HCA_COUNTERS])
+void hca_qp_count_into(hca_qp* qp, uint64_t counters[HCA_COUNTERS])
 {
-    qp->qp.read_counters(counters);
+    qp->qp.count_into(counters);
 }
 
 void hca_qp_report(hca_qp* qp, struct hca_qp_report* report)

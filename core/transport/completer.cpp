@@ -25,7 +25,7 @@ void rewind(Run& run, Flight& flight)
 {
     flight.next = flight.acknowledged;
     flight.cursor = run.qp.sends.head();
-    flight.awaited.clear();
+    flight.questions = 0;
 }
 
 // Puts a response where its request asked for it.
@@ -114,7 +114,6 @@ void Completer::progress(Run& run, Flight& flight, Psn end)
     flight.window.grow(end - flight.acknowledged);
     flight.acknowledged = end;
     flight.next = max(flight.next, end);
-    flight.awaited.retire(end);
     flight.probing = false;
     flight.rnr_wait.clear();
     flight.timeout.set(run.now, end == flight.next ? kNever : run.qp.ack_timeout());
@@ -130,10 +129,12 @@ void Completer::on_answer(Run& run, Flight& flight, const Packet& packet)
     const SendEntry& entry = oldest(run);
     const hca_status status =
         entry.is(kAnsweredOperations) ? place(run, entry, flight.acknowledged, packet) : HCA_BAD_RESPONSE;
-    if (status == HCA_SUCCESS)
-        progress(run, flight, flight.acknowledged + 1);
-    else
-        fail_oldest(run, status);
+    if (status != HCA_SUCCESS)
+        return fail_oldest(run, status);
+    // After a rewind, a late answer can finish a question that has not been asked again.
+    if (packet.info().last && flight.questions != 0)
+        --flight.questions;
+    progress(run, flight, flight.acknowledged + 1);
 }
 
 void Completer::on_nak(Run& run, Flight& flight, u8 syndrome)

@@ -86,7 +86,7 @@ public:
     std::optional<hca_event> owed_event;
     SendQueue sends;
     ReceiveQueue receives;
-    Counters counters{};
+    u64* counters = nullptr;  // Its own, while somebody wants them.
 
 private:
     static constexpr u8 kLeastTimeout = 10;  // 4.2 ms

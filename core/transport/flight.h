@@ -23,25 +23,6 @@ inline Psn end_of_piece(const Endpoint& qp, const SendEntry& entry, Psn psn)
     return Psn{entry.first_psn} + min((index & ~(piece - 1)) + piece, entry.psn_count);
 }
 
-// The request packets that await responses of their own, which the peer has room for only so many of.
-class AwaitedResponses {
-public:
-    u32 count() const { return end_ - begin_; }
-    void add(Psn end) { ends_[end_++ % kMaxReadDepth] = end.on_wire(); }
-    void clear() { begin_ = end_; }
-
-    void retire(Psn acknowledged)
-    {
-        while (count() != 0 && acknowledged.distance_to(ends_[begin_ % kMaxReadDepth]) <= 0)
-            ++begin_;
-    }
-
-private:
-    std::array<u32, kMaxReadDepth> ends_{};
-    u32 begin_ = 0;
-    u32 end_ = 0;
-};
-
 struct Flight {
     // In this order, none before the one above it.
     Psn acknowledged;  // All before it are.
@@ -51,7 +32,7 @@ struct Flight {
 
     u64 cursor = 0;  // No request before this one holds `next`.
     Window window;
-    AwaitedResponses awaited;
+    u32 questions = 0;  // Request packets before `next` that await responses of their own.
     Deadline timeout;
     Deadline rnr_wait;
     bool probing = false;  // After an RNR NAK one packet goes alone, to ask whether the peer is ready.

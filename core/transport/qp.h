@@ -20,7 +20,7 @@ public:
 
     Errno modify(const hca_qp_attr& attr, u32 mask, Call call);
     void query(hca_qp_attr& attr, hca_qp_caps& caps);
-    void read_counters(u64* counters);
+    void count_into(u64* counters);
     void report(struct hca_qp_report& report);
 
     // ---- In post.cpp. A chain comes back at its first bad request ----

@@ -90,10 +90,10 @@ void Qp::query(hca_qp_attr& attr, hca_qp_caps& caps)
         attr.path_mtu = qp_.port.mtu.load(std::memory_order_relaxed);
 }
 
-void Qp::read_counters(u64* counters)
+void Qp::count_into(u64* counters)
 {
     const InGate gate{qp_.owner};
-    copy_bytes(counters, qp_.counters.data(), sizeof(qp_.counters));
+    qp_.counters = counters;
 }
 
 void Qp::report(struct hca_qp_report& report)

@@ -66,7 +66,7 @@ bool Requester::send_data(SendEntry& entry)
 
 bool Requester::send_question(SendEntry& entry)
 {
-    if (flight_.awaited.count() >= max<u32>(qp_.attr.read_depth, 1))
+    if (flight_.questions >= max<u32>(qp_.attr.read_depth, 1))
         return false;
     if (!run_.memory.check(buffer_of(qp_, entry))) {
         entry.request.status = HCA_LOCAL_PROTECTION_ERROR;
@@ -77,7 +77,7 @@ bool Requester::send_question(SendEntry& entry)
     if (run_.send(question(entry, end), payload) != Sent::kYes)
         return false;
     run_.charge();
-    flight_.awaited.add(end);
+    ++flight_.questions;
     advance_to(end);
     return true;
 }

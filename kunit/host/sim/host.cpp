@@ -150,6 +150,7 @@ Created<Qp> Host::create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& o
     const int error = hca_qp_create(qp.get(), &spec, call, &qp->handle);
     if (error == 0) {
         qp->number = hca_qp_number(qp->handle);
+        hca_qp_count_into(qp->handle, qp->counters.data());
         qp->type = options.type;
         qp->caps = spec.caps;
         qp->first_psn = world.random.below(kPsnMask + 1);

@@ -219,6 +219,7 @@ struct Qp : Object, env_qp {
     hca_qp_state state() const { return static_cast<hca_qp_state>(query().state); }
     struct hca_qp_report report() const;
     u64 counter(hca_counter which) const;
+    std::array<u64, HCA_COUNTERS> counters{};
 
     // Kernel consumers only. Without `try_`, a refusal is a failure. Nothing is sent until the world runs.
     int try_post(const Request& request) { return try_post_chain({&request, 1}); }

@@ -93,8 +93,6 @@ struct hca_qp_report Qp::report() const
 
 u64 Qp::counter(hca_counter which) const
 {
-    u64 counters[HCA_COUNTERS] = {};
-    hca_qp_read_counters(handle, counters);
     return counters[which];
 }
 

@@ -31,10 +31,10 @@ TEST(RealFrames, PassTheIcrcCheckUntilABitChanges)
             env_buffer buffer{.pieces = {frame.bytes}, .ends = {static_cast<u32>(frame.bytes.size())}};
             const hca_arrival arrival{
                 &buffer, header.data(), 0, buffer.ends[0], static_cast<u16>(buffer.ends[0]), frame.ip.source_port};
-            softhca::Counters counters{}, device_counters{};
+            std::array<u64, HCA_COUNTERS> counters{};
             softhca::TrainReader::Bounce bounce;
             softhca::VectorUnit vector;
-            softhca::TrainReader reader{arrival, bounce, vector, {counters, device_counters.data()}};
+            softhca::TrainReader reader{arrival, bounce, vector, {nullptr, counters.data()}};
             softhca::Packet packet;
             ASSERT_EQ(reader.next(packet), !damaged);
             EXPECT_EQ(counters[hca_rx_icrc_errors], damaged ? 1U : 0U);

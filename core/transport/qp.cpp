@@ -86,7 +86,8 @@ void Qp::dispatch_with_faults(Run& run, const Packet& packet, const TrainReader&
 {
     if (run.tracing)
         env_trace_packet(qp_.owner, false, packet.opcode, packet.psn, reader.packet_bytes());
-    const Fault fault = run.faulty ? run.injected(qp_.port.faults.incoming(qp_.qpn, packet.opcode)) : Fault{};
+    const Fault fault =
+        run.rules_see(packet) ? run.injected(qp_.port.faults.incoming(qp_.qpn, packet.opcode)) : Fault{};
     if (fault.action == Action::kCorrupt)
         run.count(hca_rx_icrc_errors);
     if (fault.action == Action::kDuplicate)

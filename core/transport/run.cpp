@@ -14,7 +14,7 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
 
 Sent Run::send(const Packet& packet, const Payload& payload)
 {
-    if (faulty) [[unlikely]] {
+    if (rules_see(packet)) [[unlikely]] {
         if (const Fault fault = injected(qp.port.faults.outgoing(qp.qpn, packet.opcode)))
             return send_with_fault(packet, payload, fault);
     }

@@ -266,6 +266,7 @@ struct hca_train {
     uint16_t packets;
     uint16_t first_id;
     uint16_t source_port;
+    bool only_acks; /* No harm comes if a later train overtakes it. */
 };
 
 /* An incoming train, or the part of it that is for one QP. Offsets count from the start of the UDP payload. */

@@ -85,7 +85,7 @@ static bool run_core(struct env_qp *gate, u32 send_budget)
 	struct hca_run run = {
 		.now = ktime_get_ns(),
 		.receive_budget = RECEIVE_BUDGET,
-		.send_budget = send_budget,
+		.send_budget = softhca_would_overtake(&gate->last_train) ? 0 : send_budget,
 		.counters = this_cpu_ptr(gate->dev->counters)->value,
 		.scratch = this_cpu_ptr(scratch),
 		.tracing = softhca_tracing(),

@@ -44,6 +44,7 @@ struct env_qp {
 	struct llist_node *arrivals; /* Taken from the inbox, oldest first. */
 	struct sk_buff *reading;
 	struct softhca_route route;
+	struct softhca_last_train last_train;
 	struct rcu_work release;
 };
 

@@ -34,7 +34,18 @@ void softhca_train_pages_copy(struct sk_buff *skb, u32 bytes);
 void softhca_train_pages_attach(struct sk_buff *skb, u32 bytes);
 void softhca_train_pages_exit(void);
 
+/*
+ * Where a QP's last train stands in a CPU's receive backlog. A virtual netdev leaves it there, and
+ * a train from another CPU could overtake it, which RC takes for a loss.
+ */
+struct softhca_last_train {
+	unsigned int cpu;
+	unsigned int position;
+	bool may_be_queued;
+};
+
 /* net_tx.c */
+bool softhca_would_overtake(struct softhca_last_train *last);
 int softhca_sender_create(struct softhca_device *dev);
 void softhca_sender_destroy(struct softhca_sender *sender);
 

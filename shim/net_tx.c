@@ -118,6 +118,35 @@ static enum hrtimer_restart release_delayed(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+/* Receive flow steering keeps these counts, for the same purpose. */
+#ifdef CONFIG_RPS
+static void note_train(struct softhca_last_train *last)
+{
+	last->cpu = smp_processor_id();
+	last->position = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
+	last->may_be_queued = true;
+}
+
+bool softhca_would_overtake(struct softhca_last_train *last)
+{
+	if (!last->may_be_queued || last->cpu == smp_processor_id())
+		return false;
+	last->may_be_queued =
+		cpu_online(last->cpu) &&
+		(int)(READ_ONCE(per_cpu(softnet_data, last->cpu).input_queue_head) - last->position) < 0;
+	return last->may_be_queued;
+}
+#else
+static void note_train(struct softhca_last_train *last)
+{
+}
+
+bool softhca_would_overtake(struct softhca_last_train *last)
+{
+	return false;
+}
+#endif
+
 u8 *env_train_reserve(struct env_qp *gate, u32 least, u32 wanted, u32 *room)
 {
 	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= MOST_QUEUED_BYTES)
@@ -167,6 +196,8 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 		return ENV_SENT;
 	}
 	verdict = transmit(sk, skb);
+	if (!train->only_acks)
+		note_train(&gate->last_train);
 	return net_xmit_eval(verdict) ? ENV_DROPPED : ENV_SENT;
 }
 

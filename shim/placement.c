@@ -139,7 +139,20 @@ void env_qp_wake(struct env_qp *gate)
 	queue_work(softhca_bh_wq, &gate->softirq_work);
 }
 
-void env_qp_doorbell(struct env_qp *gate)
+/* A kernel consumer may have little stack left. Its softirq runs as bottom halves are enabled. */
+static void serve(struct env_qp *gate, bool for_process)
+{
+	if (!for_process && irqs_disabled())
+		return env_qp_wake(gate);
+	local_bh_disable();
+	if (for_process)
+		run_inline(gate, INLINE_SEND_BUDGET, false);
+	else
+		env_qp_wake(gate);
+	local_bh_enable();
+}
+
+static void ring(struct env_qp *gate, bool for_process)
 {
 	struct softhca_habits *habits = &gate->habits;
 	u32 credit = READ_ONCE(habits->inline_credit);
@@ -156,13 +169,21 @@ void env_qp_doorbell(struct env_qp *gate)
 		return;
 	}
 
-	local_bh_disable();
-	run_inline(gate, INLINE_SEND_BUDGET, false);
-	local_bh_enable();
+	serve(gate, for_process);
 	if (!credit) {
 		end = ktime_get_ns();
 		WRITE_ONCE(habits->quiet_from, end + (end - start) / 2);
 	}
+}
+
+void env_qp_doorbell(struct env_qp *gate)
+{
+	ring(gate, true);
+}
+
+void env_qp_posted(struct env_qp *gate)
+{
+	ring(gate, false);
 }
 
 void softhca_placement_init(struct env_qp *gate)

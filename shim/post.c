@@ -79,24 +79,16 @@ int env_recv_wr_read(const struct env_recv_wr *opaque, struct hca_recv_wr *out,
 	return 0;
 }
 
-/* A post wakes its QP by a softirq. Enabling bottom halves runs that at once, and not in a thread. */
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct softhca_qp *qp = to_qp(ibqp);
-	bool prompt = !irqs_disabled() && !in_interrupt();
-	int err;
 
 	if (qp->for_process) {
 		*bad = wr;
 		return hca_qp_doorbell(qp->core);
 	}
-	if (prompt)
-		local_bh_disable();
-	err = hca_qp_post_send(qp->core, (const struct env_send_wr *)wr,
-			       (const struct env_send_wr **)bad);
-	if (prompt)
-		local_bh_enable();
-	return err;
+	return hca_qp_post_send(qp->core, (const struct env_send_wr *)wr,
+				(const struct env_send_wr **)bad);
 }
 
 static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)

@@ -29,6 +29,7 @@ bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
     if (!joins && !start_train(bytes))
         return false;
 
+    train_.only_acks = (train_.packets == 0 || train_.only_acks) && packet.opcode == kAcknowledge;
     u8* start = buffer_ + train_.bytes;
     build(packet, pad_bytes_, start);
     crc_ = seeds_.for_packet(start, bytes, train_.first_id + train_.packets);

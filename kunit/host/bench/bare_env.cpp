@@ -105,6 +105,7 @@ void env_gate_enter(env_qp* /*qp*/) {}
 void env_gate_leave(env_qp* /*qp*/, bool /*run*/) {}
 void env_qp_wake(env_qp* /*qp*/) {}
 void env_qp_doorbell(env_qp* /*qp*/) {}
+void env_qp_posted(env_qp* /*qp*/) {}
 void env_cq_notify(env_cq* /*cq*/) {}
 void env_cq_event(env_cq* /*cq*/, hca_event /*event*/)
 {

@@ -135,6 +135,11 @@ void env_qp_doorbell(env_qp* qp)
     static_cast<Qp*>(qp)->run();
 }
 
+void env_qp_posted(env_qp* qp)
+{
+    env_qp_wake(qp);
+}
+
 bool env_receive(env_qp* owner, hca_arrival* arrival)
 {
     Qp& qp = running(owner);

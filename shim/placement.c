@@ -139,20 +139,15 @@ void env_qp_wake(struct env_qp *gate)
 	queue_work(softhca_bh_wq, &gate->softirq_work);
 }
 
-/* A kernel consumer may have little stack left. Its softirq runs as bottom halves are enabled. */
-static void serve(struct env_qp *gate, bool for_process)
+/* A kernel consumer has work of its own to do for each request, so the two go side by side. */
+void env_qp_posted(struct env_qp *gate)
 {
-	if (!for_process && irqs_disabled())
-		return env_qp_wake(gate);
-	local_bh_disable();
-	if (for_process)
-		run_inline(gate, INLINE_SEND_BUDGET, false);
-	else
-		env_qp_wake(gate);
-	local_bh_enable();
+	preempt_disable();
+	hand_over(gate);
+	preempt_enable();
 }
 
-static void ring(struct env_qp *gate, bool for_process)
+void env_qp_doorbell(struct env_qp *gate)
 {
 	struct softhca_habits *habits = &gate->habits;
 	u32 credit = READ_ONCE(habits->inline_credit);
@@ -163,27 +158,16 @@ static void ring(struct env_qp *gate, bool for_process)
 	start = credit || is_handed_over(gate) ? 0 : ktime_get_ns();
 	if (!credit && start <= READ_ONCE(habits->quiet_from)) {
 		WRITE_ONCE(habits->doorbells, READ_ONCE(habits->doorbells) + 1);
-		preempt_disable();
-		hand_over(gate);
-		preempt_enable();
-		return;
+		return env_qp_posted(gate);
 	}
 
-	serve(gate, for_process);
+	local_bh_disable();
+	run_inline(gate, INLINE_SEND_BUDGET, false);
+	local_bh_enable();
 	if (!credit) {
 		end = ktime_get_ns();
 		WRITE_ONCE(habits->quiet_from, end + (end - start) / 2);
 	}
-}
-
-void env_qp_doorbell(struct env_qp *gate)
-{
-	ring(gate, true);
-}
-
-void env_qp_posted(struct env_qp *gate)
-{
-	ring(gate, false);
 }
 
 void softhca_placement_init(struct env_qp *gate)

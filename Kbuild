@@ -15,6 +15,9 @@ softhca-sources := $(filter-out $(softhca-foreign),$(sort $(wildcard $(addprefix
 obj-m := softhca.o
 softhca-y := $(patsubst $(src)/%,%.o,$(basename $(softhca-sources)))
 ccflags-y := -I$(src) -DSOFTHCA_VERSION='"$(SOFTHCA_VERSION)"'
+ifeq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)
+ccflags-y += -DENV_LOCK_WORDS=2
+endif
 
 # `make clean` reads this file without the kernel's configuration, and has nothing to refuse.
 ifdef CONFIG_MODULES

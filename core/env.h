@@ -37,8 +37,13 @@ void env_broken(const char* file, int line);
 /* Spinlocks that work in any context. They nest in this order, inside a gate, and never two of one class. */
 enum env_lock_class { ENV_LOCK_CONTEXT, ENV_LOCK_CQ, ENV_LOCK_POST, ENV_LOCK_SRQ, ENV_LOCK_TABLE, ENV_LOCK_CLASSES };
 
+/* Enough for a kernel that debugs its locks. Kbuild says when less will do. */
+#ifndef ENV_LOCK_WORDS
+#define ENV_LOCK_WORDS 12
+#endif
+
 struct env_lock {
-    uint64_t opaque[12];
+    uint64_t opaque[ENV_LOCK_WORDS];
 };
 
 void env_lock_init(struct env_lock* lock, enum env_lock_class lock_class);

@@ -5,7 +5,8 @@
 #include <linux/percpu.h>
 #include <linux/slab.h>
 
-#define RECEIVE_BUDGET SZ_256K
+/* More than a sender's turn, so that a receiver on the same CPU catches up, and is free to move. */
+#define RECEIVE_BUDGET (SZ_256K + SZ_128K)
 #define MOST_BACKLOG_BYTES SZ_8M
 
 struct scratch {
@@ -14,6 +15,7 @@ struct scratch {
 
 static struct scratch __percpu *scratch;
 static struct workqueue_struct *releases;
+static struct kmem_cache *gates;
 
 u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb)
 {
@@ -145,7 +147,7 @@ void env_gate_leave(struct env_qp *gate, bool run) __releases(&gate->lock)
 
 struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp *qp)
 {
-	struct env_qp *gate = kzalloc(sizeof(*gate), GFP_KERNEL_ACCOUNT);
+	struct env_qp *gate = kmem_cache_zalloc(gates, GFP_KERNEL);
 
 	if (!gate)
 		return NULL;
@@ -186,7 +188,7 @@ static void release(struct work_struct *work)
 	cancel_work_sync(&gate->thread_work);
 	while ((skb = take_arrival(gate)))
 		kfree_skb(skb);
-	kfree(gate);
+	kmem_cache_free(gates, gate);
 	put_device(&dev->ibdev.dev);
 }
 
@@ -202,8 +204,11 @@ int softhca_gates_init(void)
 {
 	scratch = alloc_percpu(struct scratch);
 	releases = alloc_workqueue("softhca_release", WQ_UNBOUND, 0);
-	if (scratch && releases)
+	gates = kmem_cache_create("softhca_gate", sizeof(struct env_qp), 0,
+				  SLAB_HWCACHE_ALIGN | SLAB_ACCOUNT, NULL);
+	if (scratch && releases && gates)
 		return 0;
+	kmem_cache_destroy(gates);
 	if (releases)
 		destroy_workqueue(releases);
 	free_percpu(scratch);
@@ -214,5 +219,6 @@ void softhca_gates_exit(void)
 {
 	rcu_barrier();
 	destroy_workqueue(releases);
+	kmem_cache_destroy(gates);
 	free_percpu(scratch);
 }

@@ -97,7 +97,7 @@ void DataReceiver::restart(u16 generation)
     owe_report();
 }
 
-bool DataReceiver::receive(Run& run, const Message& message)
+[[gnu::flatten]] bool DataReceiver::receive(Run& run, const Message& message)
 {
     if (message.packet.ack_request)
         owe_report();
@@ -160,7 +160,7 @@ bool DataReceiver::place(Run& run, u32 number, u32 index, std::span<const u8> da
     return run.memory.write(segment.buffer, segment.offset + index * run.qp.mtu(), data);
 }
 
-void DataReceiver::retire(Run& run)
+[[gnu::noinline]] void DataReceiver::retire(Run& run)
 {
     owe_report();
     while (base_ != granted_ && !is_blocked(base_) && progress(base_).count == (*this)[base_].packets) {

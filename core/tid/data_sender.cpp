@@ -151,7 +151,7 @@ void DataSender::transmit(Run& run)
 }
 
 // Repairs go before new packets. False if nothing more can be sent now.
-bool DataSender::send_segment(Run& run, u32 number)
+[[gnu::flatten]] bool DataSender::send_segment(Run& run, u32 number)
 {
     Progress& each = progress(number);
     for (u32 index = each.lost.next(0); index != kNoPacket;) {

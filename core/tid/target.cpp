@@ -36,6 +36,10 @@ void open(Run& run, Stream& stream, const Message& message, bool in_sequence)
 // If memory is short the request is dropped, and comes again.
 void Target::receive(Run& run, const Message& message, bool in_sequence)
 {
+    if (message.is_data() && writes_) [[likely]] {
+        writes_->receive(run, message);
+        return;
+    }
     const std::optional<u64> nonce = negotiation_.peers();
     if (!nonce)
         return run.count(hca_rx_drop_unexpected);
@@ -55,10 +59,6 @@ void Target::receive(Run& run, const Message& message, bool in_sequence)
 void Target::receive_for_writes(Run& run, const Message& message, bool in_sequence)
 {
     DataReceiver& stream = *writes_;
-    if (message.is_data()) [[likely]] {
-        stream.receive(run, message);
-        return;
-    }
     const bool is_near = message.header.segment - (stream.base() - wire::kSlots) < 2 * wire::kSlots;
     if (lead(message, stream) < 0 || !is_near)
         return run.count(hca_tid_stale_packets);

@@ -12,7 +12,7 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
 {
 }
 
-Sent Run::send(const Packet& packet, const Payload& payload)
+[[gnu::flatten]] Sent Run::send(const Packet& packet, const Payload& payload)
 {
     if (rules_see(packet)) [[unlikely]] {
         if (const Fault fault = injected(qp.port.faults.outgoing(qp.qpn, packet.opcode)))
@@ -35,7 +35,7 @@ Sent Run::build(const Packet& packet, const Payload& payload)
 }
 
 // The packet travels in a train of its own, which is then spoiled.
-Sent Run::send_with_fault(const Packet& packet, const Payload& payload, Fault fault)
+[[gnu::noinline]] Sent Run::send_with_fault(const Packet& packet, const Payload& payload, Fault fault)
 {
     if (fault.action == Action::kDrop)
         return Sent::kYes;

@@ -38,6 +38,12 @@ public:
     Published complete_send(const Completion& completion) final { return sends_.complete(completion); }
     Published complete_receive(const Completion& completion) final { return receives_.complete(completion); }
 
+    void flushed() override
+    {
+        sends_.flushed();
+        receives_.flushed();
+    }
+
     void reset() override
     {
         sends_.reset();

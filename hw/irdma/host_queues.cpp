@@ -55,7 +55,8 @@ public:
         const WorkRing& ring = sends().ring();
         const u32 room = quanta_left_in_chunk(next_send_);
         const Position at = next_send_ + (*quanta <= room ? 0 : room);
-        send_ledger_.add({wr.work.tag, static_cast<u16>(ring.index(at)), completion_opcode(wr.work.operation)});
+        send_ledger_.add(
+            {wr.work.tag, static_cast<u16>(ring.index(at)), static_cast<u8>(completion_opcode(wr.work.operation))});
         ring.fill_with_nops(next_send_, at);
         ring.post(at, *quanta, wqe);
         next_send_ = at + *quanta;

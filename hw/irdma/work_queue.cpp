@@ -21,7 +21,9 @@ constexpr bool is_padding(u64 header, Position at)
 std::optional<u64> WorkQueue::next_header()
 {
     // A process that posts while it replays a flush entry needs nothing from us, and can get a whole lap ahead.
-    if (flush_entry_ && in_core_ == 0 && !ring_.is_posted(cursor_) && !ring_.is_posted(cursor_ - stride_)) {
+    // Garbage can look like that on every lap, so each flush skips only one.
+    if (flush_entry_ && in_core_ == 0 && !ring_.is_posted(cursor_) && !ring_.is_posted(cursor_ - stride_) &&
+        !std::exchange(skipped_lap_, true)) {
         cursor_ += ring_.quanta();
         returned_ = reported_ = cursor_;
     }
@@ -92,6 +94,7 @@ Published WorkQueue::complete(const Completion& completion)
         publish_failure();
     flush_entry_.reset();
     failure_ = {};
+    skipped_lap_ = false;
 
     returned_ = end;
     if (!completion.signalled)

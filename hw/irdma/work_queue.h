@@ -29,6 +29,7 @@ public:
     Published complete(const Completion& completion);
     // Publishes a flush entry that had to wait. It may take the CQ's lock.
     void catch_up();
+    void flushed() { skipped_lap_ = false; }
     // Skips what is posted: a provider never rewinds its rings. Takes the CQ's lock.
     void reset();
 
@@ -56,6 +57,7 @@ private:
     Position returned_ = 0;  // The end of the last request that the core gave back.
     Position reported_ = 0;  // The end of the last one that the consumer was, or will be, told of.
     u32 in_core_ = 0;
+    bool skipped_lap_ = false;
 
     Failure failure_{};                      // Not published yet.
     Position first_failed_ = 0;              // Where its first request is.

@@ -59,7 +59,7 @@ protected:
                 .qpn = qpn_,
                 .vendor_error = outcome.error,
                 .vlan = HCA_NO_VLAN,
-                .status = outcome.status(),
+                .status = static_cast<u8>(outcome.status()),
                 .opcode = opcode};
     }
 

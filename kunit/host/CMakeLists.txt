@@ -34,7 +34,7 @@ else()
 endif()
 
 find_program(gold ld.gold)
-if(gold)
+if(gold AND NOT SOFTHCA_MODE STREQUAL fuzz)
     add_link_options(-fuse-ld=gold)
 endif()
 

@@ -2,11 +2,13 @@
 """The measurements. Each takes a pair and a duration, returns figures, and fails if its bytes missed the link."""
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from rig import Endpoint, Pair, artifacts, nvme, perftest
+from rig.channel import Result
 
 Figures = tuple[float | None, ...]
 Measure = Callable[[Pair, int], Figures]
@@ -15,6 +17,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 PACKET_PAYLOAD = 1024  # The path MTU that a netdev MTU of 1500 allows.
 LATENCY_ROUNDS_PER_SECOND = 2000
+CALIBRATION_ATTEMPTS = 4
 
 
 class Crossing:
@@ -36,16 +39,22 @@ def _receiver(pair: Pair, verb: str) -> Endpoint:
     return pair.client if verb == "read" else pair.server
 
 
-def _perftest_command(pair: Pair, program: str, options: str) -> str:
+def _run_perftest(pair: Pair, program: str, options: str, seconds: int) -> Result:
+    """perftest calibrates its clock after the run. If a busy host spoils that, it prints zeroes, and is run again."""
+    command = perftest.command(program, options)
     if pair.server.link_type == "siw":
-        return f"{program} -d {{device}} -R -F {options}"  # iWARP connects only through rdma_cm.
-    return perftest.command(program, options)
+        command = f"{program} -d {{device}} -R -F {options}"  # iWARP connects only through rdma_cm.
+    for _ in range(CALIBRATION_ATTEMPTS):
+        _, client = pair.run(command, timeout=60 + seconds)
+        if "Correlation coefficient" not in client.output:
+            return client
+        print("perftest could not calibrate its clock; measuring again", file=sys.stderr)
+    raise AssertionError("perftest cannot calibrate its clock")
 
 
 def _perftest_bandwidth(pair: Pair, verb: str, options: str, seconds: int) -> perftest.Bandwidth:
     crossing = Crossing(_receiver(pair, verb))
-    _, client = pair.run(_perftest_command(pair, f"ib_{verb}_bw", f"{options} -D {seconds}"), timeout=60 + seconds)
-    figures = perftest.Bandwidth.of(client)
+    figures = perftest.Bandwidth.of(_run_perftest(pair, f"ib_{verb}_bw", f"{options} -D {seconds}", seconds))
     crossing.confirm(figures.iterations * figures.message_bytes)
     return figures
 
@@ -78,8 +87,7 @@ def latency(verb: str) -> Measure:
     def measure(pair: Pair, seconds: int) -> Figures:
         crossing = Crossing(_receiver(pair, verb))
         rounds = LATENCY_ROUNDS_PER_SECOND * seconds
-        _, client = pair.run(_perftest_command(pair, f"ib_{verb}_lat", f"-s 64 -n {rounds}"))
-        figures = perftest.Latency.of(client)
+        figures = perftest.Latency.of(_run_perftest(pair, f"ib_{verb}_lat", f"-s 64 -n {rounds}", seconds))
         crossing.confirm(figures.iterations * 64)
         return figures.median_us, figures.p99_us
     return measure

@@ -102,7 +102,8 @@ bool fails_at(int step, Create create)
             _exit(kFailedUnaided);
         auto* made = create();
         const bool struck = pread(control, &left, 1, 0) == 1 && left == '0';
-        while (::write(control, "0", 1) < 0) {}
+        while (::write(control, "0", 1) < 0) {
+        }
         if (made)
             own(made);
         _exit(struck ? kStruck : made ? kSucceeded : kFailedUnaided);

@@ -56,10 +56,11 @@ int fuzz_rings(const char* format, const u8* data, size_t size)
         };
         steps[input.below(std::size(steps))]();
     }
-    world.run_for(10 * kMillisecond);
+    // A failed QP looks at its rings ever more seldom, and may find them full of garbage each time.
+    world.run_for(1000 * kMillisecond);
     const u64 runs = user.qp().runs;
-    world.run_for(10 * kMillisecond);
-    require(user.qp().runs - runs < 1000, "a ring keeps its QP running for ever");
+    world.run_for(500 * kMillisecond);
+    require(user.qp().runs - runs < 10'000, "a ring keeps its QP running for ever");
     return 0;
 }
 

@@ -10,7 +10,7 @@ namespace support {
 
 void fail(const std::string& why, Where where)
 {
-    throw std::runtime_error(std::string(where.file_name()) + ":" + std::to_string(where.line()) + ": " + why);
+    throw std::runtime_error(std::string(where.file) + ":" + std::to_string(where.line) + ": " + why);
 }
 
 void fail_with_errno(int error, Where where)

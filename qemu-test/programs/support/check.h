@@ -5,12 +5,17 @@
 #include <cerrno>
 #include <chrono>
 #include <functional>
-#include <source_location>
 #include <string>
 
 namespace support {
 
-using Where = std::source_location;
+// Debian 12's clang-tidy has no std::source_location.
+struct Where {
+    static Where current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+
+    const char* file;
+    int line;
+};
 using Duration = std::chrono::milliseconds;
 
 // How long to wait for something that must happen, and to watch for something that must not.

@@ -14,10 +14,10 @@ DEPMOD = $(if $(DESTDIR),,depmod $(RELEASE))
 
 all: ## Build softhca.ko for the running kernel, or for the headers in KDIR
 	@echo "Building softhca.ko for Linux $(RELEASE)"
-	$(KBUILD) modules
+	+$(KBUILD) modules
 
 clean: ## Remove what `make` and `make deb` built
-	if test -d $(KDIR); then $(KBUILD) clean; fi
+	+if test -d $(KDIR); then $(KBUILD) clean; fi
 	rm -f softhca-dkms_*.deb
 
 install: all ## Install the module for that kernel, or stage it under DESTDIR

@@ -33,7 +33,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 KERNEL_HEADER = re.compile(r"(linux|asm|asm-generic|net|rdma|kunit|trace|crypto|sys)/")
 BACK_END = re.compile(r"(?<![a-z0-9])[tT]4(?![a-z0-9])|kT4|(?i:irdma|cxgb)")
 RUNTIME_SYMBOL = re.compile(r"env_\w+|_*mem(cpy|move|set|cmp|chr)|__(a|hwa|ub|t)san_\w+|__stack_chk_\w+|"
-                            r"__x86_(indirect|return)_thunk\w*|__fentry__|_mcount")
+                            r"__x86_(indirect|return)_thunk\w*|__fentry__|_mcount|__cxa_pure_virtual")
 
 
 def include_problem(name: str, quoted: bool, header: str) -> str | None:

@@ -31,7 +31,7 @@ endif
 softhca-cxxflags = $(filter-out -std=% -W% -g% -O% -fms-extensions,$(_c_flags) $(modkern_cflags)) \
 	$(filter -Wa$(comma)% -Wframe-larger-than=%,$(_c_flags)) -U__KERNEL__ \
 	-std=c++20 -O2 -g1 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique \
-	-Wall -Wextra -Wno-missing-field-initializers -Wvla
+	-Wall -Wextra -Wno-missing-field-initializers -Wvla $(if $(CONFIG_ARM64),-mno-outline-atomics)
 
 # objtool and ftrace point into every function from tables of their own. The linker would drop the second copy of
 # an inline function from under those tables, so COMDAT groups are dissolved into ordinary weak symbols.

@@ -16,7 +16,6 @@ bool DataSender::learn(Run& run, const Message& message)
 {
     const u32 reported_base = message.header.segment;
     const u32 old_base = base_;
-    const u32 old_granted = granted_;
     const u32 was_in_flight = in_flight_;
     if (!retire_before(reported_base)) {
         run.count(hca_rx_drop_unexpected);
@@ -35,7 +34,11 @@ bool DataSender::learn(Run& run, const Message& message)
     path_.delivered(was_in_flight - in_flight_);
     note_echo(run.now, message.report);
     verdict_due_.set(run.now, 0);
-    return base_ != old_base || granted_ != old_granted || in_flight_ != was_in_flight || reprieved != 0;
+    // A grant that is made again is no progress, or a path that carried no data would be tried for ever.
+    const bool new_grant = precedes(furthest_granted_, granted_);
+    if (new_grant)
+        furthest_granted_ = granted_;
+    return base_ != old_base || new_grant || in_flight_ != was_in_flight || reprieved != 0;
 }
 
 bool DataSender::retire_before(u32 number)

@@ -50,6 +50,7 @@ private:
     void send_probe(Run& run);
 
     PathModel path_;
+    u32 furthest_granted_ = granted_;
     u32 in_flight_ = 0;
     u32 since_ack_request_ = 0;
     Stamp last_stamp_ = 0;

@@ -95,6 +95,14 @@ TEST_P(Tid, ADeadPeerGetsExactlyTheRetryCountAndLosesItsGrants)
     EXPECT_EQ(transfer.receiver().host.census().tid_flows, 0U);
 }
 
+TEST_P(Tid, APathThatCarriesOnlyShortPacketsRunsOutOfRetries)
+{
+    pair.world.logging = false;
+    transfer.data_link().filter = [](Packet& packet) { return Fate{.drop = packet.payload.size() > 500}; };
+    transfer.post();
+    EXPECT_EQ(pair.client.send_cq.await().status, HCA_RETRY_EXCEEDED);
+}
+
 TEST_P(Tid, GrantsThatLapseAreMadeAgainAtNoCostInRetries)
 {
     pair.client.qp.move_to(HCA_SQD);

@@ -38,6 +38,6 @@ def test_run_in_guest_has_devices_and_returns_the_status(tmp_path):
 def test_ktap_tells_outcomes_apart():
     suite = ktap.parse("KTAP version 1\n1..1\n    # Subtest: s\n    1..3\n        ok 1 inner\n    ok 1 good\n"
                        "    not ok 2 bad\n    ok 3 absent # SKIP why\nnot ok 1 s\n")
-    assert suite == ktap.Suite(passed=["good"], failed=["bad"], skipped=["absent"], complete=False)
+    assert suite == ktap.Suite(passed=["inner"], failed=["bad"], skipped=["absent"], complete=False)
     assert not ktap.parse("    1..2\n    ok 1 first\nok 1 s\n").complete
     assert ktap.parse("    1..1\n    ok 1 first\nok 1 s\n").complete

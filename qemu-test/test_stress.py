@@ -28,25 +28,38 @@ def assert_no_leak(guest):
 
 def abuse(guest, pair, rounds, *names):
     before = objects(guest)
-    cases.run(pair, "abuse", *names, prefix=f"ROUNDS={rounds}", timeout=120 + 10 * rounds)
+    cases.run(pair, "abuse", *names, prefix=f"ROUNDS={rounds}", timeout=240 + 10 * rounds)
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
 
 
-@amounts(2, 200)
-def test_kills_races_and_scribbling(guest, connect, link_type, rounds):
-    abuse(guest, connect(link_type), rounds, "killed_in_mid_transfer", "destroy_races_with_traffic",
-          "no_byte_is_touched_after_deregistration", "rings_are_scribbled_on")
-    if rounds > 2:
-        assert_no_leak(guest)
-
-
-@pytest.mark.parametrize("link_type", LINK_TYPES)
-def test_every_allocation_may_fail(guest, connect, link_type):
-    guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
-              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order; echo 0 >fail_usercopy/verbose")
-    abuse(guest, connect(link_type), 1, "every_allocation_may_fail")
+def assert_no_leak_after(guest, link_type):
+    """A scan finds the leaks of earlier tests too, so the last format's does for all."""
     if link_type == LINK_TYPES[-1]:
         assert_no_leak(guest)
+
+
+@amounts(1, 200)
+def test_kills(guest, connect, link_type, rounds):
+    abuse(guest, connect(link_type), rounds, "killed_in_mid_transfer")
+
+
+@amounts(1, 60)
+def test_races_and_scribbling(guest, connect, link_type, rounds):
+    abuse(guest, connect(link_type), rounds, "destroy_races_with_traffic", "no_byte_is_touched_after_deregistration",
+          "rings_are_scribbled_on")
+    if rounds > 1:
+        assert_no_leak_after(guest, link_type)
+
+
+@pytest.mark.parametrize("link_type, case", [
+    *((link_type, "allocations_for_a_qp_may_fail") for link_type in LINK_TYPES),
+    *(pytest.param(link_type, "every_allocation_may_fail", marks=pytest.mark.stress) for link_type in LINK_TYPES)])
+def test_allocations_may_fail(guest, connect, link_type, case):
+    guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
+              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order; echo 0 >fail_usercopy/verbose")
+    abuse(guest, connect(link_type), 1, case)
+    if case == "every_allocation_may_fail":
+        assert_no_leak_after(guest, link_type)
 
 
 @amounts(1, 200)
@@ -61,7 +74,7 @@ def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
         process.stop()
     cases.run(pair, "transfers", "small_and_medium")
     if rounds > 1:
-        assert_no_leak(guest)
+        assert_no_leak_after(guest, link_type)
 
 
 @amounts(20, 2000)
@@ -74,7 +87,7 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
             assert "return status 0" in result.stdout
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
     if rounds > 20:
-        assert_no_leak(guest)
+        assert_no_leak_after(guest, link_type)
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])

@@ -113,6 +113,23 @@ bool fails_at(int step, Create create)
     return WIFSIGNALED(status) || WEXITSTATUS(status) == kStruck;
 }
 
+template <typename Create>
+void survive(const char* what, Create create)
+{
+    int step = 1;
+    while (fails_at(step, create))
+        ++step;
+    std::printf("%s: %d steps\n", what, step - 1);
+    CHECK(step > 1);
+}
+
+void survive_qp(const Device& device, uint32_t depth)
+{
+    const Cq cq{device};
+    ibv_qp_init_attr qp{.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {depth, 8, 1, 1}, .qp_type = IBV_QPT_RC};
+    survive("qp", [&] { return ibv_create_qp(device.pd(), &qp); });
+}
+
 using Pages = std::vector<std::span<uint8_t>>;
 
 Pages device_mappings()
@@ -228,29 +245,26 @@ CASE(rings_are_scribbled_on)
     check_still_works(devices);
 }
 
-// Needs a kernel with fault injection.
+// These two need a kernel with fault injection.
+CASE(allocations_for_a_qp_may_fail)
+{
+    survive_qp(devices.server, 4);
+    check_still_works(devices);
+}
+
 CASE(every_allocation_may_fail)
 {
     const Device& device = devices.server;
-    const Cq cq{device};
     const Buffer buffer{device, 20'000, kAccess};
     const ibv_device_attr limits = device.limits();
     ibv_ah_attr path = device.path_to(devices.client.gid());
     ibv_srq_init_attr srq{.attr = {.max_wr = 1000, .max_sge = 1}};
-    ibv_qp_init_attr qp{.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {200, 8, 1, 1}, .qp_type = IBV_QPT_RC};
 
-    const auto survive = [](const char* what, auto create) {
-        int step = 1;
-        while (fails_at(step, create))
-            ++step;
-        std::printf("%s: %d steps\n", what, step - 1);
-        CHECK(step > 1);
-    };
     survive("context", [&] { return ibv_open_device(device.context()->device); });
     survive("pd", [&] { return ibv_alloc_pd(device.context()); });
     survive("mr", [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), buffer.size(), kAccess); });
     survive("cq", [&] { return ibv_create_cq(device.context(), 600, nullptr, nullptr, 0); });
-    survive("qp", [&] { return ibv_create_qp(device.pd(), &qp); });
+    survive_qp(device, 200);
     if (limits.max_srq != 0)
         survive("srq", [&] { return ibv_create_srq(device.pd(), &srq); });
     if (limits.max_mw != 0) {

@@ -4,8 +4,7 @@
 import re
 from dataclasses import dataclass
 
-VARIANT = re.compile(r"^ {8}(ok|not ok) \d+ (?:- )?(\S+)(.*# SKIP)?", re.MULTILINE)
-CASE = re.compile(r"^ {4}(ok|not ok) \d+ (?:- )?(\S+)(.*# SKIP)?", re.MULTILINE)
+RESULT = re.compile(r"^ {4}( {4})?(ok|not ok) \d+ (?:- )?(\S+)(.*# SKIP)?", re.MULTILINE)
 PLAN = re.compile(r"^ {4}1\.\.(\d+)$", re.MULTILINE)
 VERDICT = re.compile(r"^(ok|not ok) \d+ ", re.MULTILINE)
 
@@ -19,10 +18,15 @@ class Suite:
 
 
 def parse(text: str) -> Suite:
-    cases = CASE.findall(text)
+    """A case that takes parameters counts once for each. Their results come before its own, indented further."""
+    passed, failed, skipped = list[str](), list[str](), list[str]()
+    cases, after_variant = 0, False
+    for variant, result, name, skip in RESULT.findall(text):
+        cases += not variant
+        if result != "ok":
+            failed.append(name)
+        elif variant or not after_variant:
+            (skipped if skip else passed).append(name)
+        after_variant = bool(variant)
     plan, verdict = PLAN.search(text), VERDICT.search(text)
-    results = VARIANT.findall(text) or cases  # A suite's cases all take parameters, or none does.
-    return Suite(passed=[name for result, name, skip in results if result == "ok" and not skip],
-                 failed=[name for result, name, _ in cases + VARIANT.findall(text) if result != "ok"],
-                 skipped=[name for _, name, skip in results if skip],
-                 complete=bool(plan and int(plan[1]) == len(cases) and verdict and verdict[1] == "ok"))
+    return Suite(passed, failed, skipped, bool(plan and int(plan[1]) == cases and verdict and verdict[1] == "ok"))

@@ -49,7 +49,7 @@ def test_a_request_fails(connect, at, rule, status):
     assert f"Failed status {status}:" in client.wait(check=False).output
 
 
-@pytest.mark.kernels("6.12", "debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_events(connect):
     pair = connect()
     watch = pair.server.start(f"stdbuf -oL ibv_asyncwatch -d {pair.server.device}")

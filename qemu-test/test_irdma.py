@@ -10,7 +10,7 @@ from test_traffic import pingpong, rping
 IRDMA = "softhca-irdma"
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_pingpongs_rping_and_udaddy(connect):
     pair = connect(IRDMA)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_ud_pingpong -s 1000",
@@ -37,7 +37,7 @@ def test_rdma_core_suite(connect):
     assert len(report.passed) >= 50
 
 
-@pytest.mark.kernels("6.12", "debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_doorbell_and_rings(connect, kernel):
     cases.run(connect(IRDMA), "irdma_provider", prefix=f"POSTS={400 if kernel == 'debug' else 4000}")
 

@@ -9,9 +9,9 @@ pytestmark = [pytest.mark.kernels("debug"), pytest.mark.machine(kernel_arguments
 
 
 def amounts(short, long):
-    """The long form shares its rounds among the formats."""
+    """The short form is one format's rounds. The long form shares its rounds among the formats."""
     return pytest.mark.parametrize("link_type, rounds", [
-        *((link_type, short) for link_type in LINK_TYPES),
+        short,
         *(pytest.param(link_type, -(-long // len(LINK_TYPES)), marks=pytest.mark.stress) for link_type in LINK_TYPES)])
 
 
@@ -38,12 +38,12 @@ def assert_no_leak_after(guest, link_type):
         assert_no_leak(guest)
 
 
-@amounts(1, 200)
+@amounts(("softhca-t4", 2), 200)
 def test_kills(guest, connect, link_type, rounds):
     abuse(guest, connect(link_type), rounds, "killed_in_mid_transfer")
 
 
-@amounts(1, 60)
+@amounts(("softhca-irdma", 1), 60)
 def test_races_and_scribbling(guest, connect, link_type, rounds):
     abuse(guest, connect(link_type), rounds, "destroy_races_with_traffic", "no_byte_is_touched_after_deregistration",
           "rings_are_scribbled_on")
@@ -52,7 +52,7 @@ def test_races_and_scribbling(guest, connect, link_type, rounds):
 
 
 @pytest.mark.parametrize("link_type, case", [
-    *((link_type, "allocations_for_a_qp_may_fail") for link_type in LINK_TYPES),
+    ("softhca", "allocations_for_a_qp_may_fail"),
     *(pytest.param(link_type, "every_allocation_may_fail", marks=pytest.mark.stress) for link_type in LINK_TYPES)])
 def test_allocations_may_fail(guest, connect, link_type, case):
     guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
@@ -62,7 +62,7 @@ def test_allocations_may_fail(guest, connect, link_type, case):
         assert_no_leak_after(guest, link_type)
 
 
-@amounts(1, 200)
+@amounts(("softhca-t4", 1), 200)
 def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
     pair = connect(link_type)
     for number in range(rounds):
@@ -77,7 +77,7 @@ def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
-@amounts(20, 2000)
+@amounts(("softhca", 10), 2000)
 def test_rdma_cm_connections(guest, connect, link_type, rounds):
     pair = connect(link_type)
     before = objects(guest)
@@ -86,7 +86,7 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
         for result in pair.run(f"ucmatose -b {{address}} -c {count} -C 1", f"ucmatose -s {{peer}} -c {count} -C 1"):
             assert "return status 0" in result.stdout
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
-    if rounds > 20:
+    if rounds > 10:
         assert_no_leak_after(guest, link_type)
 
 

@@ -21,7 +21,7 @@ def test_loss_costs_only_the_lost_packets(connect, link_type):
     assert 0 < client["tid_retransmitted_packets"] < 0.1 * client["tid_tx_packets"]
 
 
-@pytest.mark.kernels("6.12", "debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_reordering_with_loss(connect):
     pair = connect(loss=1, netem="delay 1ms reorder 10% duplicate 1%")
     cases.run(pair, "transfers", *ORDERED)

@@ -69,7 +69,7 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_ipv6(connect):
     pair = connect(mtu=9000)
     pair.server.run("nft 'add table ip v4; add chain ip v4 in { type filter hook input priority 0; };"

@@ -12,7 +12,7 @@ from rig.artifacts import ROOT
 RXE_PASSES = 96
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_rdma_core_suite(connect, record_property):
     report = rdma_core.run(connect(one_namespace=True).server, timeout=900)
     assert not report.failed, report.failures()
@@ -22,7 +22,7 @@ def test_rdma_core_suite(connect, record_property):
     assert [name for name in report.skipped if f"`{name.split('.')[0]}`" not in documented] == []
 
 
-@pytest.mark.kernels("6.12", "debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_verbs(connect):
     cases.run(connect(one_namespace=True), "verbs")
 
@@ -45,6 +45,7 @@ def test_limits_at_scale(guest, connect, case):
 
 
 @pytest.mark.parametrize("server, client", [
-    pair for pair in itertools.product((*LINK_TYPES, "rxe"), repeat=2) if pair != ("rxe", "rxe")])
+    pytest.param(server, client, marks=() if server < client else pytest.mark.full)
+    for server, client in itertools.product((*LINK_TYPES, "rxe"), repeat=2) if (server, client) != ("rxe", "rxe")])
 def test_every_pairing_exchanges_checked_data(connect, server, client):
     cases.run(connect(server, client, split="rxe" in (server, client)), "transfers", "small_and_medium", "large")

@@ -38,7 +38,9 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     mark = metafunc.definition.get_closest_marker("kernels")
-    chosen = metafunc.config.getoption("kernel") or (mark.args if mark else ())
+    chosen = metafunc.config.getoption("kernel")
+    if mark and not chosen:
+        chosen = [*mark.args, *(pytest.param(name, marks=pytest.mark.full) for name in mark.kwargs.get("full", ()))]
     if chosen and "kernel" in metafunc.fixturenames:
         metafunc.parametrize("kernel", chosen)
 

@@ -26,8 +26,8 @@ class Row:
     duration_factor: int = 1
 
 
-RIVALS = ("softhca", "rxe")
 FORMATS = ("t4", "irdma")
+RIVALS = ("softhca", *FORMATS, "rxe")
 MIXED = ("to-rxe", "from-rxe")
 TID_RIVALS = ("softhca", "tid=0", "rxe")
 
@@ -59,31 +59,30 @@ def _bad_link_row(verb: str, name: str, title: str, link: Link) -> Row:
 
 
 ROWS = (
-    Row("write", SPEED, _rate("64 KiB WRITE"), measures.bandwidth("write"), (*RIVALS, *FORMATS, "siw", "tcp")),
-    *(Row(verb, SPEED, _rate(f"64 KiB {verb.upper()}"), measures.bandwidth(verb), (*RIVALS, *FORMATS), ("siw",))
+    Row("write", SPEED, _rate("64 KiB WRITE"), measures.bandwidth("write"), (*RIVALS, "siw", "tcp")),
+    *(Row(verb, SPEED, _rate(f"64 KiB {verb.upper()}"), measures.bandwidth(verb), (*RIVALS, "siw"))
       for verb in ("read", "send")),
-    Row("write-9000", SPEED, _rate("64 KiB WRITE, MTU 9000"), measures.bandwidth("write"), (*RIVALS, "tcp"),
-        (*FORMATS, "siw"), Link(mtu=9000)),
-    *(Row(f"{verb}-9000", SPEED, _rate(f"64 KiB {verb.upper()}, MTU 9000"), measures.bandwidth(verb), RIVALS,
-          (*FORMATS, "siw"), Link(mtu=9000)) for verb in ("read", "send")),
-    Row("write-split", SPEED, _rate("64 KiB WRITE, batches split"), measures.bandwidth("write"), RIVALS, FORMATS,
-        Link(split=True)),
-    Row("rate", SPEED, (Figure("64 B WRITE", "k/s"),), measures.message_rate, RIVALS, (*FORMATS, "siw")),
+    Row("write-9000", SPEED, _rate("64 KiB WRITE, MTU 9000"), measures.bandwidth("write"), (*RIVALS, "tcp"), ("siw",),
+        Link(mtu=9000)),
+    *(Row(f"{verb}-9000", SPEED, _rate(f"64 KiB {verb.upper()}, MTU 9000"), measures.bandwidth(verb), RIVALS, ("siw",),
+          Link(mtu=9000)) for verb in ("read", "send")),
+    Row("write-split", SPEED, _rate("64 KiB WRITE, batches split"), measures.bandwidth("write"), RIVALS,
+        link=Link(split=True)),
+    Row("rate", SPEED, (Figure("64 B WRITE", "k/s"),), measures.message_rate, (*RIVALS, "siw")),
     *(Row(f"{verb}-latency", SPEED, (Figure(f"64 B {verb.upper()} latency", "µs", False),
-                                     Figure("… 99th percentile", "µs", False)), measures.latency(verb), usual, others)
-      for verb, usual, others in (("send", (*RIVALS, *FORMATS, "siw"), ()), ("read", RIVALS, (*FORMATS, "siw")))),
-    Row("qps-16", SPEED, _rate("64 KiB WRITE, 16 QPs"), measures.bandwidth("write", "-q 16 -t 16"), RIVALS, FORMATS),
+                                     Figure("… 99th percentile", "µs", False)), measures.latency(verb),
+          (*RIVALS, "siw")) for verb in ("send", "read")),
+    Row("qps-16", SPEED, _rate("64 KiB WRITE, 16 QPs"), measures.bandwidth("write", "-q 16 -t 16"), RIVALS),
     Row("qps-1024", SPEED, _rate("64 KiB WRITE, 1,024 QPs"), measures.bandwidth("write", "-q 1024 -t 2 -Q 1"), RIVALS,
-        FORMATS, duration_factor=4),
+        duration_factor=4),
 
-    Row("fair-16", COST, (Figure("Slowest of 16 QPs", "% of mean"),), measures.fairness(16, 65536), RIVALS, FORMATS),
+    Row("fair-16", COST, (Figure("Slowest of 16 QPs", "% of mean"),), measures.fairness(16, 65536), RIVALS),
     Row("fair-1024", COST, (Figure("Slowest of 1,024 QPs", "% of mean"),), measures.fairness(1024, 4096), RIVALS,
-        FORMATS, duration_factor=2),
-    Row("cpu", COST, (Figure("CPU time, 64 KiB WRITE", "s/GiB", False),), measures.cpu_per_byte, (*RIVALS, "tcp"),
-        FORMATS),
-    Row("idle", COST, (Figure("CPU use, 16 idle QPs", "% of a CPU", False),), measures.idle_cpu, (*RIVALS, *FORMATS)),
+        duration_factor=2),
+    Row("cpu", COST, (Figure("CPU time, 64 KiB WRITE", "s/GiB", False),), measures.cpu_per_byte, (*RIVALS, "tcp")),
+    Row("idle", COST, (Figure("CPU use, 16 idle QPs", "% of a CPU", False),), measures.idle_cpu, RIVALS),
     Row("qp-cost", COST, (Figure("Kernel memory per QP", "KiB", False), Figure("QP create and destroy", "µs", False)),
-        measures.qp_cost, RIVALS, FORMATS),
+        measures.qp_cost, RIVALS),
 
     *(Row(f"peer-{verb}", PEER, _rate(f"64 KiB {verb.upper()}, batches split"), measures.bandwidth(verb),
           (*MIXED, "rxe"), link=Link(split=True)) for verb in ("write", "read")),
@@ -94,5 +93,5 @@ ROWS = (
         FORMATS, Link(netem="delay 1ms rate 100mbit limit 100"), duration_factor=3),
 
     Row("nvme", SPEED, (Figure("NVMe, 4 KiB random reads", "k/s"), Figure("NVMe, 128 KiB sequential reads", "MiB/s")),
-        measures.nvme_reads, RIVALS, FORMATS),
+        measures.nvme_reads, RIVALS),
 )

@@ -160,6 +160,7 @@ static void connect_all(int qps, size_t bytes)
         connect_qp(&local, &remote, qp);
         connect_qp(&remote, &local, qp);
     }
+    usleep(50000);  // A request that starts before TID has been agreed goes as plain RC.
 }
 
 static void post(struct Stream* stream, int qp)

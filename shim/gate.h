@@ -30,6 +30,7 @@ struct env_qp {
 	struct llist_head inbox;
 	atomic_t backlog; /* Bytes that have arrived and not been taken. */
 	int cpu; /* Where `thread_work` last went. */
+	unsigned long served_at; /* When it last went there, or had a turn out of order. */
 	struct softhca_habits habits;
 	struct work_struct softirq_work;
 	struct work_struct thread_work;

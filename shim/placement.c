@@ -18,6 +18,9 @@
 /* Beyond this the softirq does the work itself, which holds back whatever is feeding it. */
 #define DEVICE_BACKLOG_BYTES SZ_2M
 
+/* A peer's retries would run out if it had to wait for a thread that has very many QPs to serve. */
+#define LONGEST_TURN_WAIT (HZ / 25)
+
 #define LONELY_RUNS 2
 #define LEAST_INLINE_CREDIT 32
 #define MOST_INLINE_CREDIT 2048
@@ -46,6 +49,7 @@ static void hand_over(struct env_qp *gate)
 	smp_mb__after_atomic(); /* Pairs with the barrier in run_in_thread(). */
 	if (is_handed_over(gate) || test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
 		return;
+	WRITE_ONCE(gate->served_at, jiffies);
 	gate->cpu = other_cpu(gate);
 	queue_work_on(gate->cpu, softhca_wq, &gate->thread_work);
 }
@@ -104,6 +108,7 @@ static void run_in_thread(struct work_struct *work)
 			return;
 	}
 	/* The back of the queue gives other QPs their turns. */
+	WRITE_ONCE(gate->served_at, jiffies);
 	queue_work(softhca_wq, work);
 }
 
@@ -119,12 +124,23 @@ static void run_in_softirq(struct work_struct *work)
 	local_bh_enable();
 }
 
+static bool claim_overdue_turn(struct env_qp *gate)
+{
+	if (!is_handed_over(gate) ||
+	    time_before(jiffies, READ_ONCE(gate->served_at) + LONGEST_TURN_WAIT))
+		return false;
+	WRITE_ONCE(gate->served_at, jiffies);
+	return true;
+}
+
 void softhca_gate_arrive(struct env_qp *gate, struct sk_buff *skb)
 {
 	u32 bytes = skb->len, truesize = skb->truesize;
 	u32 backlog = softhca_gate_accept(gate, skb);
 
-	if (unlikely(atomic_read(&gate->dev->backlog) >= DEVICE_BACKLOG_BYTES))
+	if (unlikely(claim_overdue_turn(gate)))
+		run_inline(gate, INLINE_SEND_BUDGET, false);
+	else if (unlikely(atomic_read(&gate->dev->backlog) >= DEVICE_BACKLOG_BYTES))
 		run_inline(gate, 0, true);
 	else if (backlog >= STREAM_BACKLOG_BYTES)
 		hand_over(gate);

@@ -51,7 +51,12 @@ void env_lock_acquire(struct env_lock* lock);
 void env_lock_release(struct env_lock* lock);
 
 /* The best instructions that may be used until env_vector_end(), which must follow unless there are none. */
-enum env_vector { ENV_VECTOR_NONE, ENV_VECTOR_PCLMUL, ENV_VECTOR_VPCLMUL /* 256-bit, with AVX2. */ };
+enum env_vector {
+    ENV_VECTOR_NONE,
+    ENV_VECTOR_PCLMUL,
+    ENV_VECTOR_VPCLMUL,     /* With AVX2. */
+    ENV_VECTOR_VPCLMUL_512, /* With AVX-512F too. */
+};
 enum env_vector env_vector_begin(void);
 void env_vector_end(void);
 

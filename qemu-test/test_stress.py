@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Races and failures under KASAN, lockdep and kmemleak. Each has a short form, and a long one for `make stress`."""
 
+import shlex
+
 import pytest
 
-from rig import LINK_TYPES, cases
+from rig import LINK_TYPES, artifacts, cases
 
 pytestmark = [pytest.mark.kernels("debug"), pytest.mark.machine(kernel_arguments="kmemleak=on")]
 
@@ -62,17 +64,27 @@ def test_allocations_may_fail(guest, connect, link_type, case):
         assert_no_leak_after(guest, link_type)
 
 
+def cycle(pair, rounds, removal):
+    """`removal` runs under traffic. It may print commands for `rdma`, and names the devices to add in $missing.
+
+    One program does all the rounds, because starting one takes seconds on this kernel.
+    """
+    netdevs = "; ".join(f"{end.device}={end.netdev}" for end in pair.ends)
+    gids = " ".join(f"/sys/class/infiniband/{end.device}/ports/1/gids/{end.gid_index()}" for end in pair.ends)
+    script = f"""
+        set -e; {netdevs}; type={pair.server.link_type}
+        {{ {removal}
+           for end in $missing; do eval echo link add $end type $type netdev \\$$end; done; }} >/run/commands
+        rdma -b /run/commands
+        for gid in {gids}; do until read address <$gid && [ -z "${{address##*:ffff:*}}" ]; do :; done 2>&-; done
+    """
+    cases.run(pair, "abuse", "devices_come_and_go", prefix=f"ROUNDS={rounds} CYCLE={shlex.quote(script)}",
+              timeout=120 + 20 * rounds)
+
+
 @amounts(("softhca-t4", 1), 200)
 def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
-    pair = connect(link_type)
-    for number in range(rounds):
-        process = cases.start(pair, "transfers", "until_failure")
-        process.wait_for("round 0")
-        end = pair.ends[number % 2]
-        end.run(f"rdma link del {end.device}")
-        end.add_device(link_type)
-        process.stop()
-    cases.run(pair, "transfers", "small_and_medium")
+    cycle(connect(link_type, one_namespace=True), rounds, "missing=hca$((ROUND % 2)); echo link del $missing")
     if rounds > 1:
         assert_no_leak_after(guest, link_type)
 
@@ -92,16 +104,9 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])
 def test_module_reloads(guest, connect, rounds):
-    pair = connect(all_providers=True)
-    for number in range(rounds):
-        process = cases.start(pair, "transfers", "until_failure")
-        process.wait_for("round 0")
-        # A mapped irdma doorbell keeps the module busy.
-        if pair.server.link_type == "softhca-irdma":
-            process.stop()
-        guest.run("rmmod softhca")
-        process.stop()
-        for end in pair.ends:
-            end.add_device(LINK_TYPES[number % len(LINK_TYPES)])
-    cases.run(pair, "transfers", "small_and_medium")
+    """The formats take turns. A mapped irdma doorbell keeps the module busy until its process has gone."""
+    cycle(connect(one_namespace=True, all_providers=True), rounds, f"""
+        set -- {' '.join(LINK_TYPES)}; shift $(((ROUND + 1) % $#)); type=$1; missing='hca0 hca1'
+        until rmmod softhca; do kill -KILL $CHILD; done
+        insmod {artifacts.module(guest.machine.kernel).path}""")
     assert_no_leak(guest)

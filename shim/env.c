@@ -89,9 +89,9 @@ enum env_vector env_vector_begin(void)
 		return ENV_VECTOR_NONE;
 	/* Integer instructions need neither control word set. */
 	kernel_fpu_begin_mask(0);
-	if (static_cpu_has(X86_FEATURE_VPCLMULQDQ) && static_cpu_has(X86_FEATURE_AVX2))
-		return ENV_VECTOR_VPCLMUL;
-	return ENV_VECTOR_PCLMUL;
+	if (!static_cpu_has(X86_FEATURE_VPCLMULQDQ) || !static_cpu_has(X86_FEATURE_AVX2))
+		return ENV_VECTOR_PCLMUL;
+	return static_cpu_has(X86_FEATURE_AVX512F) ? ENV_VECTOR_VPCLMUL_512 : ENV_VECTOR_VPCLMUL;
 }
 
 void env_vector_end(void)

@@ -9,12 +9,14 @@
 
 #define NARROW gnu::target("sse2,pclmul")
 #define WIDE gnu::target("avx2,pclmul,vpclmulqdq")
+#define WIDEST gnu::target("avx512f,avx2,pclmul,vpclmulqdq")
 
 namespace softhca {
 namespace {
 
 constexpr size_t kNarrow = sizeof(__m128i);
 constexpr size_t kWide = sizeof(__m256i);
+constexpr size_t kWidest = sizeof(__m512i);
 // Independent sums, enough to hide the multiplier's latency.
 constexpr size_t kLanes = 4;
 
@@ -44,6 +46,15 @@ template <size_t kBytes>
     return _mm256_clmulepi64_epi128(blocks, by, 0x00) ^ ahead ^ _mm256_clmulepi64_epi128(blocks, by, 0x11);
 }
 
+template <size_t kBytes>
+[[WIDEST, gnu::always_inline]] inline __m512i fold(__m512i blocks, __m512i ahead)
+{
+    constexpr int kXorOfThree = 0x96;
+    const __m512i by = _mm512_maskz_broadcast_i32x4(0xffff, factors<kBytes>());
+    return _mm512_ternarylogic_epi64(_mm512_clmulepi64_epi128(blocks, by, 0x00), ahead,
+                                     _mm512_clmulepi64_epi128(blocks, by, 0x11), kXorOfThree);
+}
+
 // Reads the source in order, once, and copies what it reads if kCopy. The empty asm forbids a second load.
 template <bool kCopy>
 struct Stream {
@@ -70,6 +81,17 @@ struct Stream {
             _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), blocks);
         }
         advance(kWide);
+        return blocks;
+    }
+
+    [[WIDEST, gnu::always_inline]] __m512i widest()
+    {
+        __m512i blocks = _mm512_loadu_si512(from);
+        if constexpr (kCopy) {
+            asm("" : "+v"(blocks));
+            _mm512_storeu_si512(to, blocks);
+        }
+        advance(kWidest);
         return blocks;
     }
 
@@ -132,7 +154,15 @@ template <bool kCopy>
     return finish(fold<kNarrow>(fold<2 * kNarrow>(a, c), fold<2 * kNarrow>(b, d)), stream);
 }
 
-// For at least one round.
+template <bool kCopy>
+[[WIDE, gnu::always_inline]] inline u32 finish(__m256i sum, Stream<kCopy>& stream)
+{
+    while (stream.left >= kWide)
+        sum = fold<kWide>(sum, stream.wide());
+    return finish(fold<kNarrow>(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1)), stream);
+}
+
+// These two are for at least one round. No template can serve both, because each needs its own target.
 template <bool kCopy>
 [[WIDE]] u32 sum_wide(u32 crc, const u8* from, u8* to, size_t bytes)
 {
@@ -148,17 +178,36 @@ template <bool kCopy>
         c = fold<kRound>(c, stream.wide());
         d = fold<kRound>(d, stream.wide());
     }
-    a = fold<kWide>(fold<2 * kWide>(a, c), fold<2 * kWide>(b, d));
-    while (stream.left >= kWide)
-        a = fold<kWide>(a, stream.wide());
-    return finish(fold<kNarrow>(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)), stream);
+    return finish(fold<kWide>(fold<2 * kWide>(a, c), fold<2 * kWide>(b, d)), stream);
+}
+
+template <bool kCopy>
+[[WIDEST]] u32 sum_widest(u32 crc, const u8* from, u8* to, size_t bytes)
+{
+    constexpr size_t kRound = kLanes * kWidest;
+    Stream<kCopy> stream{from, to, bytes};
+    __m512i a = stream.widest() ^ _mm512_set_epi64(0, 0, 0, 0, 0, 0, 0, crc);
+    __m512i b = stream.widest();
+    __m512i c = stream.widest();
+    __m512i d = stream.widest();
+    while (stream.left >= kRound) {
+        a = fold<kRound>(a, stream.widest());
+        b = fold<kRound>(b, stream.widest());
+        c = fold<kRound>(c, stream.widest());
+        d = fold<kRound>(d, stream.widest());
+    }
+    a = fold<kWidest>(fold<2 * kWidest>(a, c), fold<2 * kWidest>(b, d));
+    return finish(fold<kWide>(_mm512_maskz_extracti64x4_epi64(0xf, a, 0), _mm512_maskz_extracti64x4_epi64(0xf, a, 1)),
+                  stream);
 }
 
 template <bool kCopy>
 u32 sum(env_vector vector, u32 crc, const u8* from, u8* to, size_t bytes)
 {
     static_assert(kLeastVectorBytes >= kNarrow);
-    if (vector == ENV_VECTOR_VPCLMUL && bytes >= kLanes * kWide)
+    if (vector == ENV_VECTOR_VPCLMUL_512 && bytes >= kLanes * kWidest)
+        return sum_widest<kCopy>(crc, from, to, bytes);
+    if (vector >= ENV_VECTOR_VPCLMUL && bytes >= kLanes * kWide)
         return sum_wide<kCopy>(crc, from, to, bytes);
     return sum_narrow<kCopy>(crc, from, to, bytes);
 }

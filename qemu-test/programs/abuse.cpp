@@ -87,6 +87,26 @@ int status_of(pid_t child)
     return status;
 }
 
+// Returns once the child has begun. It goes on until it is killed.
+pid_t start_traffic(const Devices& devices)
+{
+    int ready[2];
+    must(pipe(ready));
+    const pid_t child = in_child(devices, [&](const Devices& own) {
+        const Traffic traffic{own};
+        for (CHECK_EQ(::write(ready[1], "", 1), 1);; usleep(1000)) {
+            traffic.post();
+            while (traffic.link.client.send_cq().poll() || traffic.link.server.send_cq().poll()) {
+            }
+        }
+    });
+    close(ready[1]);
+    char byte;
+    CHECK_EQ(::read(ready[0], &byte, 1), 1);
+    close(ready[0]);
+    return child;
+}
+
 // Makes the `step`th allocation or copy of `create` fail, and returns whether it had so many. A child does it, because
 // some providers crash on their own error paths.
 template <typename Create>
@@ -163,25 +183,26 @@ extern "C" int ibv_dontfork_range(void* start, size_t bytes)
 CASE(killed_in_mid_transfer)
 {
     for (int round = 0; round < rounds(); ++round) {
-        int ready[2];
-        must(pipe(ready));
-        const pid_t child = in_child(devices, [&](const Devices& own) {
-            const Traffic traffic{own};
-            for (CHECK_EQ(::write(ready[1], "", 1), 1);; usleep(1000)) {
-                traffic.post();
-                while (traffic.link.client.send_cq().poll() || traffic.link.server.send_cq().poll()) {
-                }
-            }
-        });
-        close(ready[1]);
-        char byte;
-        CHECK_EQ(::read(ready[0], &byte, 1), 1);
-        close(ready[0]);
+        const pid_t child = start_traffic(devices);
         pause_up_to(100'000);
         kill(child, SIGKILL);
         CHECK_EQ(WTERMSIG(status_of(child)), SIGKILL);
     }
     check_still_works(devices);
+}
+
+// The shell script in CYCLE removes devices and brings them back, with their GIDs. It can read ROUND and CHILD.
+CASE(devices_come_and_go)
+{
+    for (int round = 0; round < rounds(); ++round) {
+        const pid_t child = start_traffic(devices);
+        setenv("ROUND", std::to_string(round).c_str(), 1);
+        setenv("CHILD", std::to_string(child).c_str(), 1);
+        CHECK_EQ(std::system(std::getenv("CYCLE")), 0);
+        kill(child, SIGKILL);
+        status_of(child);
+    }
+    CHECK_EQ(status_of(in_child(devices, check_still_works)), 0);
 }
 
 CASE(destroy_races_with_traffic)

@@ -111,6 +111,8 @@ void bare_copies_and_crcs(benchmark::State& state)
     constexpr u32 kPacketBytes = kHeaderBytes + kMtu + 4;
     std::vector<u8> packets(size_t{kLongest} / kMtu * kPacketBytes);
     const env_vector vector = env_vector_begin();
+    size_t copied = kMtu;
+    benchmark::DoNotOptimize(copied);  // Or the compiler would put a slower copy of its own in memcpy's place.
     while (state.KeepRunning()) {
         for (size_t i = 0; i < kLongest / kMtu; ++i) {
             u8* payload = &packets[i * kPacketBytes + kHeaderBytes];
@@ -119,7 +121,7 @@ void bare_copies_and_crcs(benchmark::State& state)
         for (size_t i = 0; i < kLongest / kMtu; ++i) {
             const u8* payload = &packets[i * kPacketBytes + kHeaderBytes];
             benchmark::DoNotOptimize(crc32(vector, ~0U, payload, kMtu));
-            benchmark::DoNotOptimize(std::memcpy(&memory.target[i * kMtu], payload, kMtu));
+            benchmark::DoNotOptimize(std::memcpy(&memory.target[i * kMtu], payload, copied));
         }
     }
     state.SetBytesProcessed(state.iterations() * kLongest);

@@ -19,15 +19,16 @@ inline std::vector<env_vector> usable_vectors()
         usable.push_back(ENV_VECTOR_PCLMUL);
     if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2"))
         usable.push_back(ENV_VECTOR_VPCLMUL);
+    if (usable.back() == ENV_VECTOR_VPCLMUL && __builtin_cpu_supports("avx512f"))
+        usable.push_back(ENV_VECTOR_VPCLMUL_512);
 #endif
     return usable;
 }
 
 inline std::string vector_name(env_vector vector)
 {
-    if (vector == ENV_VECTOR_NONE)
-        return "scalar";
-    return vector == ENV_VECTOR_PCLMUL ? "pclmul" : "vpclmul";
+    constexpr const char* kNames[] = {"scalar", "pclmul", "vpclmul", "vpclmul512"};
+    return kNames[vector];
 }
 
 }  // namespace softhca

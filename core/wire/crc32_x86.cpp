@@ -121,11 +121,24 @@ struct Stream {
     return static_cast<u32>(_mm_cvtsi128_si64(_mm_clmulepi64_si128(quotient, barrett, 0x10) ^ word) >> 32);
 }
 
+// Moves `sum` on by the kBytes before `end`, which follow a whole block at least.
+template <int kBytes>
+[[NARROW, gnu::always_inline]] inline __m128i absorb(__m128i sum, const u8* end)
+{
+    constexpr int kRest = kNarrow - kBytes;
+    const __m128i last = _mm_loadu_si128(reinterpret_cast<const __m128i*>(end - kNarrow));
+    return fold<kNarrow>(_mm_slli_si128(sum, kRest),
+                         _mm_srli_si128(sum, kBytes) ^ _mm_slli_si128(_mm_srli_si128(last, kRest), kRest));
+}
+
 template <bool kCopy>
 [[NARROW, gnu::always_inline]] inline u32 finish(__m128i sum, Stream<kCopy>& stream)
 {
     while (stream.left >= kNarrow)
         sum = fold<kNarrow>(sum, stream.narrow());
+    // A BTH and whole blocks, as most packets are. The tables would have to come back into the cache.
+    if (constexpr int kOdd = 12; !kCopy && stream.left == kOdd)
+        return reduce(absorb<kOdd>(sum, stream.from + kOdd));
     const u32 crc = reduce(sum);
     if (stream.left == 0)
         return crc;

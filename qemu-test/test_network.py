@@ -31,7 +31,7 @@ def test_addresses_on_a_vlan_above_the_netdev(connect):
     rping(pair, ipv6=True)
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_device_on_a_vlan(connect):
     pair = connect(None)
     move_addresses_to_vlans(pair)

@@ -29,7 +29,7 @@ def test_counters_add_up_and_are_documented(connect):
     assert [name for name in sent if f"`{name}`" not in page] == []
 
 
-@pytest.mark.kernels("6.12", "debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_a_qp_can_have_counters_of_its_own(connect):
     pair = connect()
     end = pair.client

@@ -47,7 +47,7 @@ def test_device_on_a_vlan(connect):
 def test_link_local_peers(connect):
     pair = connect()
     for end in pair.ends:
-        end.wait_until(f"ip -6 address show dev {end.netdev} scope link -tentative | grep -q fe80")
+        end.gid_index(ipv6=True)
     command = "ibv_rc_pingpong -d {device} -g 0 -e -c -n 20"
     for result in pair.run(command):
         assert "GID fe80::" in result.stdout and "20 iters in" in result.stdout

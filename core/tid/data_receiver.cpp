@@ -106,7 +106,9 @@ void DataReceiver::restart(u16 generation)
     const bool is_probe = message.rest.empty();
     const bool is_retired = base_ - number - 1 < wire::kSlots;
     const bool is_granted = number - base_ < granted_ - base_ && !is_blocked(number);
-    if (message.header.generation != generation_ || !(is_probe || is_retired || is_granted)) {
+    // An echo would keep a segment that we never opened being sent for ever.
+    const bool is_known = is_probe ? precedes(number, horizon_) : is_retired || is_granted;
+    if (message.header.generation != generation_ || !is_known) {
         run.count(hca_tid_stale_packets);
         return false;
     }

@@ -52,7 +52,8 @@ class Endpoint:
         return self.guest.wait_until(condition, self.namespace, timeout)
 
     def bring_up(self, mtu: int) -> None:
-        self.run(f"""ip -batch - <<END
+        self.run(f"""echo 0 >/proc/sys/net/ipv6/conf/{self.netdev}/accept_dad
+ip -batch - <<END
 link set lo up
 link set {self.netdev} address {self.mac} mtu {mtu} up
 address add {self.ipv4}/24 dev {self.netdev}
@@ -72,6 +73,8 @@ END""")
 
     def gid_index(self, ipv6: bool = False) -> int:
         """Waits for the GID of this end's address to appear, and returns its index."""
+        if ipv6:  # Without a link-local address a neighbour cannot be asked for, and the RDMA core asks only once.
+            self.wait_until(f"ip -6 address show dev {self.netdev} scope link -tentative | grep -q fe80")
         address = ipaddress.IPv6Address(self.ipv6 if ipv6 else f"::ffff:{self.ipv4}")
         gid = address.packed.hex(":", 2)
         found = self.wait_until(f"grep -slx {gid} /sys/class/infiniband/{self.device}/ports/1/gids/? | grep .")

@@ -102,6 +102,7 @@ void Initiator::on_report(Run& run, const Message& message)
 {
     const u8 syndrome = message.header.syndrome;
     if (!reading()) {
+        generation_heard_ = true;
         const bool advanced = writes_->learn(run, message);
         confirm(run, message.report.horizon);
         peer_starved_ = is_rnr_nak(syndrome) && message.report.granted == 0;
@@ -218,7 +219,7 @@ void Initiator::resync(Run& run, const char* cause)
     if (reading()) {
         reads_->restart(generation);
         reads_->grant(run);
-    } else {
+    } else if (std::exchange(generation_heard_, false)) {
         writes_->restart(run, generation);
     }
     resync_owed_ = true;

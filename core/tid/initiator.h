@@ -59,6 +59,8 @@ private:
     u32 confirmed_ = 0;
 
     bool resync_owed_ = false;
+    // No WRITE data goes before a report. Until then the generation stays, or a slow peer would never catch up.
+    bool generation_heard_ = true;
     bool peer_starved_ = false;
     u8 retries_ = 0;
     u8 repeats_ = 0;

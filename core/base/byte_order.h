@@ -34,7 +34,6 @@ private:
 using Be16 = Ordered<u16, std::endian::big>;
 using Be32 = Ordered<u32, std::endian::big>;
 using Be64 = Ordered<u64, std::endian::big>;
-using Le16 = Ordered<u16, std::endian::little>;
 using Le32 = Ordered<u32, std::endian::little>;
 using Le64 = Ordered<u64, std::endian::little>;
 

@@ -79,12 +79,6 @@ public:
         return holds_word<T>(offset) ? word<T>(offset).fetch_and(mask) : T{};
     }
 
-    template <typename T>
-    bool compare_exchange(size_t offset, T expected, T value) const
-    {
-        return holds_word<T>(offset) && word<T>(offset).compare_exchange_strong(expected, value);
-    }
-
 private:
     bool holds(size_t offset, size_t bytes) const { return INVARIANT(bytes <= bytes_ && offset <= bytes_ - bytes); }
 

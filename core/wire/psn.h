@@ -19,8 +19,6 @@ public:
     constexpr u32 on_wire() const { return static_cast<u32>(count_) & kLow24; }
     // How far `wire` lies ahead of this PSN; negative for a duplicate.
     constexpr s32 distance_to(u32 wire) const { return static_cast<s32>((wire - on_wire()) << 8) >> 8; }
-    // How far `wire` lies behind this PSN, going round if need be.
-    constexpr u32 distance_from(u32 wire) const { return (on_wire() - wire) & kLow24; }
 
     constexpr Psn operator+(u32 packets) const { return Psn{static_cast<u64>(count_) + packets}; }
     constexpr s64 operator-(Psn other) const { return count_ - other.count_; }

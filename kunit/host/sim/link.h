@@ -39,14 +39,9 @@ public:
     Time coalescing = 0;     // Arrivals wait for the next multiple of this.
     bool fixed_ids = false;  // As if the sender gave every packet the same IPv4 ID.
 
-    // These act once, on the next packet with `opcode` after `skip` others.
+    // Acts once, on the next packet with `opcode` after `skip` others.
     void drop_next(u8 opcode, u32 skip = 0) { befall_next(opcode, skip, {.drop = true}); }
-    void duplicate_next(u8 opcode, u32 skip = 0) { befall_next(opcode, skip, {.duplicate = true}); }
-    void corrupt_next(u8 opcode, u32 skip = 0) { befall_next(opcode, skip, {.corrupt = true}); }
-    void delay_next(u8 opcode, Time by, u32 skip = 0) { befall_next(opcode, skip, {.delay = by}); }
     void befall_next(u8 opcode, u32 skip, Fate fate) { rules_.push_back({opcode, skip, fate}); }
-    // Whether all of those have met their packets.
-    bool rules_spent() const { return rules_.empty(); }
 
     // Sees every packet, and may change it. The ICRC is then made anew.
     std::function<Fate(Packet&)> filter;

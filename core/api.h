@@ -122,7 +122,7 @@ struct hca_qp_spec {
 int hca_qp_create(struct env_qp* owner, struct hca_qp_spec* spec, struct env_call* call, struct hca_qp** qp);
 uint32_t hca_qp_number(const struct hca_qp* qp);
 /* These take the gate themselves. */
-int hca_qp_modify(struct hca_qp* qp, const struct hca_qp_attr* attr, uint32_t mask, struct env_call* call);
+int hca_qp_modify(struct hca_qp* qp, const struct hca_qp_attr* attr, uint32_t mask);
 void hca_qp_query(struct hca_qp* qp, struct hca_qp_attr* attr, struct hca_qp_caps* caps);
 /* From now on the QP adds to these too, or with NULL to its device's alone. */
 void hca_qp_count_into(struct hca_qp* qp, uint64_t counters[HCA_COUNTERS]);

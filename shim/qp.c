@@ -95,7 +95,7 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, str
 
 	if (mask & IB_QP_AV)
 		err = softhca_path_from_attr(to_device(ibqp->device), &given->ah_attr, &attr.path);
-	err = err ?: hca_qp_modify(qp->core, &attr, mask, to_call(udata));
+	err = err ?: hca_qp_modify(qp->core, &attr, mask);
 	if (!err && mask & IB_QP_AV)
 		softhca_keep_ah_attr(&qp->peer, &given->ah_attr);
 	return err;

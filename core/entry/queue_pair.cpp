@@ -49,9 +49,9 @@ uint32_t hca_qp_number(const hca_qp* qp)
     return qp->number.value();
 }
 
-int hca_qp_modify(hca_qp* qp, const hca_qp_attr* attr, uint32_t mask, env_call* call)
+int hca_qp_modify(hca_qp* qp, const hca_qp_attr* attr, uint32_t mask)
 {
-    return to_c(qp->qp.modify(*attr, mask, Call{call}));
+    return to_c(qp->qp.modify(*attr, mask));
 }
 
 void hca_qp_query(hca_qp* qp, hca_qp_attr* attr, hca_qp_caps* caps)

@@ -203,7 +203,7 @@ public:
     // Whether a process can post receives unnoticed, so that a failed QP must keep looking for some to flush.
     virtual bool receives_are_silent() const { return false; }
     // Sees each modify first, outside the gate, and may sleep. True means that it was a doorbell, now dealt with.
-    virtual Result<bool> intercept_modify(const hca_qp_attr& /*attr*/, u32 /*mask*/, Call /*call*/) { return false; }
+    virtual Result<bool> intercept_modify(const hca_qp_attr& /*attr*/, u32 /*mask*/) { return false; }
 
     // ---- The device half, called inside the gate ----
 

@@ -18,7 +18,7 @@ public:
 
     // ---- In qp_state.cpp; these take the gate ----
 
-    Errno modify(const hca_qp_attr& attr, u32 mask, Call call);
+    Errno modify(const hca_qp_attr& attr, u32 mask);
     void query(hca_qp_attr& attr, hca_qp_caps& caps);
     void count_into(u64* counters);
     void report(struct hca_qp_report& report);

@@ -5,9 +5,9 @@
 
 namespace softhca {
 
-Errno Qp::modify(const hca_qp_attr& attr, u32 mask, Call call)
+Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
 {
-    Result<bool> was_doorbell = qp_.rings->intercept_modify(attr, mask, call);
+    Result<bool> was_doorbell = qp_.rings->intercept_modify(attr, mask);
     if (!was_doorbell || *was_doorbell)
         return was_doorbell.error();
     if ((mask & HCA_ATTR_STATE) != 0 && attr.state > HCA_ERR)

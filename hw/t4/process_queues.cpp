@@ -11,7 +11,7 @@ public:
     using DeviceQueues::DeviceQueues;
 
     // No real transition sets just one PSN. The provider does, to say how many slots it has filled.
-    Result<bool> intercept_modify(const hca_qp_attr& attr, u32 mask, Call /*call*/) override
+    Result<bool> intercept_modify(const hca_qp_attr& attr, u32 mask) override
     {
         const bool sending = mask == HCA_ATTR_SQ_PSN;
         if (!sending && mask != HCA_ATTR_RQ_PSN)

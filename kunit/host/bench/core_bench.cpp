@@ -80,7 +80,7 @@ private:
                   HCA_ATTR_MIN_RNR_TIMER,
               HCA_ATTR_SQ_PSN | HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_READ_DEPTH}) {
             ++attr.state;
-            must(hca_qp_modify(qp.core, &attr, mask | HCA_ATTR_STATE, nullptr));
+            must(hca_qp_modify(qp.core, &attr, mask | HCA_ATTR_STATE));
         }
     }
 

@@ -206,7 +206,7 @@ struct Connection {
 struct Qp : Object, env_qp {
     using Object::Object;
 
-    int modify(const hca_qp_attr& attr, u32 mask, Call* call = nullptr);
+    int modify(const hca_qp_attr& attr, u32 mask);
     // A change of state with no other attribute.
     int move_to(hca_qp_state state);
     // What the step from the state before `state` must carry, for this type of QP. INIT, RTR or RTS.

@@ -141,6 +141,26 @@ private:
     bool overflowed_ = false;
 };
 
+// For a format whose ring does not keep the arming itself.
+class ArmLatch {
+public:
+    // A narrower request does not undo a wider one.
+    void set(bool solicited_only) { level_ = max(level_, solicited_only ? Level::kSolicited : Level::kAny); }
+
+    bool take(bool urgent)
+    {
+        if (level_ < (urgent ? Level::kSolicited : Level::kAny))
+            return false;
+        level_ = Level::kNone;
+        return true;
+    }
+
+private:
+    enum class Level : u8 { kNone, kSolicited, kAny };
+
+    Level level_ = Level::kNone;
+};
+
 struct SrqSpec {
     Context* context;
     Call call;

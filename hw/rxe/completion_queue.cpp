@@ -83,18 +83,11 @@ public:
         return Published::kEntry;
     }
 
-    bool take_arm(bool urgent) override
-    {
-        if (armed_ < (urgent ? Armed::kSolicited : Armed::kAny))
-            return false;
-        armed_ = Armed::kNo;
-        return true;
-    }
+    bool take_arm(bool urgent) override { return arm_.take(urgent); }
 
-    // A narrower request does not undo a wider one.
     bool arm(bool solicited_only) override
     {
-        armed_ = max(armed_, solicited_only ? Armed::kSolicited : Armed::kAny);
+        arm_.set(solicited_only);
         return ring_.unconsumed() != 0;
     }
 
@@ -109,11 +102,9 @@ public:
     }
 
 private:
-    enum class Armed : u8 { kNo, kSolicited, kAny };
-
     env_context* mapper_;
     Ring ring_;
-    Armed armed_ = Armed::kNo;
+    ArmLatch arm_;
 };
 
 }  // namespace

@@ -101,14 +101,6 @@ void DeviceCq::raise_error_flag()
     announce(true);
 }
 
-bool DeviceCq::take_arm(bool urgent)
-{
-    if (arm_ < (urgent ? Arm::kSolicited : Arm::kAny))
-        return false;
-    arm_ = Arm::kNone;
-    return true;
-}
-
 void KernelCq::check_overflow()
 {
     if (host_.finished().lost())

@@ -20,17 +20,15 @@ public:
     // Tells the provider that one of this CQ's QPs has its error flag set.
     void raise_error_flag();
 
-    bool take_arm(bool urgent) override;
+    bool take_arm(bool urgent) override { return arm_.take(urgent); }
 
 protected:
     CqeRing& ring() { return ring_; }
-    void latch_arm(bool solicited_only) { arm_ = max(arm_, solicited_only ? Arm::kSolicited : Arm::kAny); }
+    void latch_arm(bool solicited_only) { arm_.set(solicited_only); }
 
 private:
-    enum class Arm : u8 { kNone, kSolicited, kAny };
-
     CqeRing ring_;
-    Arm arm_ = Arm::kNone;
+    ArmLatch arm_;
 };
 
 class KernelCq final : public DeviceCq {

@@ -52,13 +52,12 @@ bool send(Run& run, const wire::Offer& offer)
 
 }  // namespace
 
-u32 Negotiation::steer(const hca_arrival& arrival, u32 offset, u32 bytes)
+u32 Negotiation::steer(ArrivalBytes& arrival, u32 offset, u32 bytes)
 {
     constexpr u32 kHeaderBytes = kOpcodes[kMadOpcode].header_bytes;
     if (bytes != kHeaderBytes + wire::kMadBytes + kIcrcBytes)
         return kGsiQpn;
-    wire::Offer offer;
-    read_arrival(arrival, offset + kHeaderBytes, &offer, sizeof(offer));
+    const auto offer = arrival.read<wire::Offer>(offset + kHeaderBytes);
     const u32 qpn = offer.method == wire::kGet ? offer.target_qpn : offer.initiator_qpn;
     return is_ours(offer) && qpn >= kFirstQpn && qpn < kQpnEnd ? qpn : kGsiQpn;
 }

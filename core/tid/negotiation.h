@@ -10,7 +10,7 @@ namespace softhca::tid {
 class Negotiation {
 public:
     // The QP that a datagram to QP1 is about, or kGsiQpn if it is not ours.
-    static u32 steer(const hca_arrival& arrival, u32 offset, u32 bytes);
+    static u32 steer(ArrivalBytes& arrival, u32 offset, u32 bytes);
 
     void begin();
     void receive(Run& run, const Packet& packet);

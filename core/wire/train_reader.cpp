@@ -4,17 +4,6 @@
 
 namespace softhca {
 
-void read_arrival(const hca_arrival& arrival, u32 offset, void* to, u32 bytes)
-{
-    for (u32 done = 0; done < bytes;) {
-        u32 contiguous = 0;
-        const u8* piece = env_buffer_read(arrival.buffer, offset + done, &contiguous);
-        contiguous = min(contiguous, bytes - done);
-        copy_bytes(static_cast<u8*>(to) + done, piece, contiguous);
-        done += contiguous;
-    }
-}
-
 TrainReader::TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Tally tally)
     : arrival_(arrival), bounce_(bounce), vector_(vector), tally_(tally), envelope_(Envelope::incoming(arrival)),
       offset_(arrival.begin), next_id_(envelope_.first_id + arrival.begin / arrival.packet_bytes)
@@ -33,7 +22,7 @@ bool TrainReader::next(Packet& packet)
             continue;
         }
 
-        const u8* bytes = gather(offset);
+        const u8* bytes = bytes_.view(offset, packet_bytes_, bounce_.data());
         if (!intact(bytes, counted_id)) {
             tally_.add(hca_rx_icrc_errors);
             continue;
@@ -44,20 +33,6 @@ bool TrainReader::next(Packet& packet)
         tally_.add(parsed == Parsed::kMalformed ? hca_rx_drop_malformed : hca_rx_drop_pkey);
     }
     return false;
-}
-
-const u8* TrainReader::gather(u32 offset)
-{
-    if (offset >= piece_end_) {
-        u32 contiguous = 0;
-        piece_ = env_buffer_read(arrival_.buffer, offset, &contiguous);
-        piece_begin_ = offset;
-        piece_end_ = offset + contiguous;
-    }
-    if (offset + packet_bytes_ <= piece_end_)
-        return piece_ + (offset - piece_begin_);
-    read_arrival(arrival_, offset, bounce_.data(), packet_bytes_);
-    return bounce_.data();
 }
 
 // Merging keeps only the first IPv4 ID. The others either counted up from it or were all the same, so we try the way

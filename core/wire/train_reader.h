@@ -3,13 +3,11 @@
 #pragma once
 
 #include "core/base/tally.h"
+#include "core/wire/arrival.h"
 #include "core/wire/icrc.h"
 #include "core/wire/packet.h"
 
 namespace softhca {
-
-// Copies from an arrival, across its pieces. The range lies inside the arrival.
-void read_arrival(const hca_arrival& arrival, u32 offset, void* to, u32 bytes);
 
 class TrainReader : Immovable {
 public:
@@ -30,10 +28,10 @@ public:
     std::array<u8, kGrhBytes> grh() const { return make_grh(arrival_.ip_header, packet_bytes_, id_); }
 
 private:
-    const u8* gather(u32 offset);
     bool intact(const u8* bytes, u16 counted_id);
 
     const hca_arrival& arrival_;
+    ArrivalBytes bytes_{arrival_};
     Bounce& bounce_;
     VectorUnit& vector_;
     Tally tally_;
@@ -42,9 +40,6 @@ private:
     u32 offset_;
     u16 next_id_;
 
-    const u8* piece_ = nullptr;  // Contiguous bytes of the arrival, from `piece_begin_` to `piece_end_`.
-    u32 piece_begin_ = 0;
-    u32 piece_end_ = 0;
     u32 packet_bytes_ = 0;
     u16 id_ = 0;
     bool fixed_id_ = false;

@@ -17,6 +17,13 @@ constexpr u32 times_x_to(u32 power, u32 value)
     return value;
 }
 
+constexpr u32 over_x_to(u32 power, u32 value)
+{
+    for (; power != 0; --power)
+        value = (value & kOne) != 0 ? (value ^ kLowTerms) << 1 | 1 : value << 1;
+    return value;
+}
+
 constexpr u32 x_to(u32 power)
 {
     return times_x_to(power, kOne);

@@ -2,10 +2,11 @@
 // The part of the ICRC that comes from outside the packet.
 #include "core/wire/icrc.h"
 
+#include "core/wire/crc32_polynomial.h"
+
 namespace softhca {
 namespace {
 
-constexpr u32 kPolynomial = 0xedb8'8320;
 constexpr u32 kVariantBthByte = 4;
 
 // The masked headers, behind eight bytes of ones that stand for InfiniBand's local route header.
@@ -16,16 +17,6 @@ struct Prefix {
     UdpHeader udp;
 };
 
-constexpr u32 step_forward(u32 crc)
-{
-    return crc >> 1 ^ ((crc & 1) != 0 ? kPolynomial : 0);
-}
-
-constexpr u32 step_back(u32 crc)
-{
-    return crc >> 31 != 0 ? (crc ^ kPolynomial) << 1 | 1 : crc << 1;
-}
-
 // For each way that a byte can differ, what that does to the register `distance` bytes on from it, or before it.
 constexpr std::array<u32, 256> influence(int distance)
 {
@@ -35,9 +26,8 @@ constexpr std::array<u32, 256> influence(int distance)
             table[byte] = table[byte & (byte - 1)] ^ table[byte & -byte];
             continue;
         }
-        table[byte] = byte;
-        for (int bit = 0; bit < 8 * max(distance, -distance); ++bit)
-            table[byte] = distance > 0 ? step_forward(table[byte]) : step_back(table[byte]);
+        table[byte] =
+            distance > 0 ? polynomial::times_x_to(8 * distance, byte) : polynomial::over_x_to(-8 * distance, byte);
     }
     return table;
 }

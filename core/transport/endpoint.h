@@ -51,6 +51,11 @@ public:
     }
 
     bool is_datagram() const { return type == HCA_QP_UD || type == HCA_QP_GSI; }
+    // TID's offers and answers are datagrams for QP1, which connected QPs send and take themselves.
+    bool is_negotiation(const Packet& packet) const
+    {
+        return (packet.opcode & kServiceMask) == kDatagram && packet.qpn == kGsiQpn && !is_datagram();
+    }
     Accessor accessor() const { return {pd, serial}; }
     u32 mtu() const { return attr.path_mtu; }
     // An empty message still takes a packet.

@@ -29,7 +29,7 @@ void Reliable::stop()
 void Reliable::receive(Run& run, const Packet& packet)
 {
     const Role role = packet.info().role;
-    if ((packet.opcode & kServiceMask) == kDatagram && packet.qpn == kGsiQpn) [[unlikely]]
+    if (run.qp.is_negotiation(packet)) [[unlikely]]
         negotiation_.receive(run, packet);
     else if (role == Role::kTid)
         receive_tid(run, packet);

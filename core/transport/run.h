@@ -46,10 +46,7 @@ public:
     void count(hca_counter counter, u64 amount = 1) const { tally.add(counter, amount); }
     void trace_retry(const char* cause, u32 psn) const;
     // Rules do not see TID's negotiation, whose packets come when they will and would make them unrepeatable.
-    bool rules_see(const Packet& packet) const
-    {
-        return faulty && (qp.is_datagram() || (packet.opcode & kServiceMask) != kDatagram);
-    }
+    bool rules_see(const Packet& packet) const { return faulty && !qp.is_negotiation(packet); }
     // Counts a fault that is about to be acted on.
     Fault injected(Fault fault) const;
     // Makes sure that a receive is held. A corrupt ring fails the QP.

@@ -114,7 +114,7 @@ void env_gate_leave(struct env_qp* qp, bool run);
 void env_qp_wake(struct env_qp* qp);
 /* A process has posted sends. The QP may run within this call, so it is for process context, with no core lock held. */
 void env_qp_doorbell(struct env_qp* qp);
-/* A kernel consumer has. Any context, with no core lock held. The QP runs soon, and never on the caller's stack. */
+/* A kernel consumer has. Any context, under any core lock. The QP runs soon, and never on the caller's stack. */
 void env_qp_posted(struct env_qp* qp);
 
 /* ---- Notifications. Any context, under any core lock: consumers hear of them later ---- */

@@ -64,15 +64,12 @@ Errno Qp::doorbell()
 Errno Qp::post_sends(const env_send_wr*& chain)
 {
     const env_send_wr* first = chain;
-    Errno error = Errno::kOk;
-    {
-        const Guard guard{qp_.rings->post_lock()};
-        error = post_each(qp_, chain);
-        if (chain == first)
-            return error;
+    const Guard guard{qp_.rings->post_lock()};
+    const Errno error = post_each(qp_, chain);
+    if (chain != first) {
         qp_.rings->sends_posted();
+        env_qp_posted(qp_.owner);
     }
-    env_qp_posted(qp_.owner);
     return error;
 }
 

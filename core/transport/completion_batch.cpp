@@ -31,7 +31,9 @@ void CompletionBatch::complete_send(u8 status)
     };
     sends.pop();
     if (failed)
-        tally_.add(status == HCA_FLUSHED ? hca_req_cqe_flush_error : hca_req_cqe_error);
+        tally_.add(hca_req_cqe_error);
+    if (status == HCA_FLUSHED)
+        tally_.add(hca_req_cqe_flush_error);
 }
 
 void CompletionBatch::complete_receive(const Completion& details)
@@ -49,7 +51,9 @@ void CompletionBatch::complete_receive(const Completion& details)
 void CompletionBatch::fail_receive(u8 status)
 {
     complete_receive({.wc = {.vlan = HCA_NO_VLAN, .status = status, .opcode = HCA_WC_RECEIVE}, .operation = HCA_SEND});
-    tally_.add(status == HCA_FLUSHED ? hca_resp_cqe_flush_error : hca_resp_cqe_error);
+    tally_.add(hca_resp_cqe_error);
+    if (status == HCA_FLUSHED)
+        tally_.add(hca_resp_cqe_flush_error);
 }
 
 void CompletionBatch::publish()

@@ -68,6 +68,9 @@ TEST_P(EveryFormat, AFlushReturnsEverythingInOrderAndLaterPostsToo)
         EXPECT_EQ(statuses_of(sends), Numbers(3, HCA_FLUSHED));
         EXPECT_EQ(tags_of(pair.client.recv_cq.poll()), (Numbers{11, 12, 13}));
     }
+    for (const auto counter :
+         {hca_req_cqe_error, hca_req_cqe_flush_error, hca_resp_cqe_error, hca_resp_cqe_flush_error})
+        EXPECT_EQ(pair.client.counter(counter), 6U);
 }
 
 TEST_P(EveryFormat, AResetForgetsWhatWasPosted)

@@ -103,6 +103,14 @@ TEST_P(Tid, APathThatCarriesOnlyShortPacketsRunsOutOfRetries)
     EXPECT_EQ(pair.client.send_cq.await().status, HCA_RETRY_EXCEEDED);
 }
 
+TEST(TidWrites, APeerThatAnswersMoreSlowlyThanTheTimeoutCatchesUp)
+{
+    Pair pair{scene_with(0, 0, {.timeout = 10})};
+    pair.to_client.delay = 6 * kMillisecond;
+    EXPECT_TRUE(Transfer(pair, false).works());
+    EXPECT_GE(pair.client.counter(hca_tid_resyncs), 1U);
+}
+
 TEST_P(Tid, GrantsThatLapseAreMadeAgainAtNoCostInRetries)
 {
     pair.client.qp.move_to(HCA_SQD);

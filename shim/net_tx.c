@@ -129,11 +129,15 @@ static void note_train(struct softhca_last_train *last)
 
 bool softhca_would_overtake(struct softhca_last_train *last)
 {
+	struct softnet_data *queue = per_cpu_ptr(&softnet_data, last->cpu);
+	unsigned int head;
+
 	if (!last->may_be_queued || last->cpu == smp_processor_id())
 		return false;
-	last->may_be_queued =
-		cpu_online(last->cpu) &&
-		(int)(READ_ONCE(per_cpu(softnet_data, last->cpu).input_queue_head) - last->position) < 0;
+	/* The counts wrap, and an idle QP's position may be any number of laps old. */
+	head = READ_ONCE(queue->input_queue_head);
+	last->may_be_queued = cpu_online(last->cpu) &&
+			      last->position - head - 1 < READ_ONCE(queue->input_queue_tail) - head;
 	return last->may_be_queued;
 }
 #else

@@ -29,6 +29,8 @@ void* env_alloc(size_t bytes, bool may_sleep);
 void env_free(void* memory);
 /* Unpredictable. */
 uint32_t env_random(void);
+/* Monotonic nanoseconds, for placement. A run is given the time. */
+uint64_t env_now(void);
 /* One step of a short wait for another CPU. */
 void env_relax(void);
 /* A bug of ours; no input can cause it. Aborts natively, and warns once in the kernel. */

@@ -10,13 +10,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h", "core/fault/api.h")
+C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h", "core/fault/api.h",
+             "core/placement/api.h")
 FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 
 # For the files under each prefix, the prefixes of what they may include. The first that matches applies.
 MAY_INCLUDE = {
     **dict.fromkeys(C_HEADERS, C_HEADERS),
     "core/base/": FOUNDATION,
+    "core/placement/": FOUNDATION,
     "core/wire/": ("core/wire/", "uapi/", *FOUNDATION),
     "core/memory/": ("core/memory/", *FOUNDATION),
     "core/queue/": ("core/queue/", "core/memory/", *FOUNDATION),

@@ -35,6 +35,11 @@ u32 env_random(void)
 	return get_random_u32();
 }
 
+u64 env_now(void)
+{
+	return ktime_get_ns();
+}
+
 void env_relax(void)
 {
 	cpu_relax();

@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The gate's lock, inbox, timer and lifetime. placement.c chooses where a QP runs. */
+/* The gate's lock, inbox, timer and lifetime. placement.c runs it in one context or another. */
 #include "shim/gate.h"
 
 #include <linux/percpu.h>
 #include <linux/slab.h>
-
-/* More than a sender's turn, so that a receiver on the same CPU catches up, and is free to move. */
-#define RECEIVE_BUDGET (SZ_256K + SZ_128K)
-#define MOST_BACKLOG_BYTES SZ_8M
 
 struct scratch {
 	u8 bytes[HCA_SCRATCH_BYTES];
@@ -21,7 +17,7 @@ u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb)
 {
 	u32 backlog;
 
-	if (unlikely(atomic_read(&gate->backlog) >= MOST_BACKLOG_BYTES)) {
+	if (unlikely(atomic_read(&gate->backlog) >= HCA_MOST_INBOX_BYTES)) {
 		softhca_drop(gate->dev, skb, hca_rx_drop_queue_full);
 		return 0;
 	}
@@ -86,7 +82,7 @@ static bool run_core(struct env_qp *gate, u32 send_budget)
 {
 	struct hca_run run = {
 		.now = ktime_get_ns(),
-		.receive_budget = RECEIVE_BUDGET,
+		.receive_budget = HCA_RECEIVE_BUDGET,
 		.send_budget = softhca_would_overtake(&gate->last_train) ? 0 : send_budget,
 		.counters = this_cpu_ptr(gate->dev->counters)->value,
 		.scratch = this_cpu_ptr(scratch),
@@ -111,13 +107,13 @@ static bool unlock_and_look(struct env_qp *gate) __releases(&gate->lock)
 	return test_bit(GATE_PENDING, &gate->flags);
 }
 
-enum softhca_outcome softhca_gate_run(struct env_qp *gate, u32 send_budget, bool wait)
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_turn turn)
 {
 	bool unfinished = false, called;
 
 	set_bit(GATE_PENDING, &gate->flags);
 	smp_mb__after_atomic(); /* Either we get the lock, or its holder sees the bit. */
-	if (wait)
+	if (turn.waits)
 		spin_lock(&gate->lock);
 	else if (!spin_trylock(&gate->lock))
 		return GATE_DONE;
@@ -125,7 +121,7 @@ enum softhca_outcome softhca_gate_run(struct env_qp *gate, u32 send_budget, bool
 	clear_bit(GATE_PENDING, &gate->flags);
 	smp_mb__after_atomic(); /* What came before the bit was set is seen by this run. */
 	if (likely(gate->core))
-		unfinished = run_core(gate, send_budget);
+		unfinished = run_core(gate, turn.send_budget);
 	called = unlock_and_look(gate);
 	if (unfinished)
 		return GATE_UNFINISHED;

@@ -11,18 +11,11 @@
 #include <linux/hrtimer.h>
 #include <linux/llist.h>
 
+#include "core/placement/api.h"
+
 enum softhca_gate_bit {
 	GATE_PENDING, /* Something has happened since the last run began. */
 	GATE_HANDED_OVER, /* `thread_work` is queued or running, and will look at GATE_PENDING. */
-};
-
-/* What placement.c has learnt about a process that posts. Races here cost only speed. */
-struct softhca_habits {
-	u64 quiet_from; /* A doorbell before this follows closely on the last. */
-	u32 doorbells; /* Since the thread last ran. */
-	u32 lonely_runs;
-	u32 inline_credit;
-	u32 next_credit;
 };
 
 struct env_qp {
@@ -30,8 +23,7 @@ struct env_qp {
 	struct llist_head inbox;
 	atomic_t backlog; /* Bytes that have arrived and not been taken. */
 	int cpu; /* Where `thread_work` last went. */
-	unsigned long served_at; /* When it last went there, or had a turn out of order. */
-	struct softhca_habits habits;
+	struct hca_habits habits;
 	struct work_struct softirq_work;
 	struct work_struct thread_work;
 	struct hrtimer timer;
@@ -69,7 +61,7 @@ enum softhca_outcome {
 	GATE_UNFINISHED, /* A budget ran out. */
 };
 
-enum softhca_outcome softhca_gate_run(struct env_qp *gate, u32 send_budget, bool wait);
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_turn turn);
 
 /* placement.c */
 void softhca_placement_init(struct env_qp *gate);

@@ -14,8 +14,6 @@
 
 #include "shim/gate.h"
 
-/* How much of a device's traffic may wait in queues below us. */
-#define MOST_QUEUED_BYTES SZ_4M
 /* Copying so little is cheaper than sharing a page. */
 #define MOST_COPIED_BYTES 256
 
@@ -153,7 +151,7 @@ bool softhca_would_overtake(struct softhca_last_train *last)
 
 u8 *env_train_reserve(struct env_qp *gate, u32 least, u32 wanted, u32 *room)
 {
-	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= MOST_QUEUED_BYTES)
+	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= HCA_MOST_QUEUED_BYTES)
 		return NULL;
 	return softhca_train_pages_reserve(least, wanted, room);
 }

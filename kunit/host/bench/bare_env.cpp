@@ -21,6 +21,10 @@ uint32_t env_random()
 {
     return arc4random();
 }
+uint64_t env_now()
+{
+    return 0;
+}
 void env_relax() {}
 void env_broken(const char* /*file*/, int /*line*/)
 {

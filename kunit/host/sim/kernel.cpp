@@ -113,6 +113,11 @@ uint32_t env_random()
     return world->random_for_core ? world->random_for_core() : world->random.next();
 }
 
+uint64_t env_now()
+{
+    return World::current()->now();
+}
+
 void env_relax()
 {
     die("the core waits for another CPU, and there is none: a hold has leaked");

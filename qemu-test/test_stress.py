@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Races and failures under KASAN, lockdep and kmemleak. Each has a short form, and a long one for `make stress`."""
 
+import re
 import shlex
 
 import pytest
@@ -53,12 +54,33 @@ def test_races_and_scribbling(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
+def test_new_rings_hold_nothing_old(guest, connect):
+    abuse(guest, connect(), 8, "new_rings_hold_nothing_old")
+
+
+def let_allocations_fail(guest):
+    guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
+              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order; echo 0 >fail_usercopy/verbose")
+
+
+@pytest.mark.stress
+def test_adding_a_device_may_fail(guest):
+    guest.load()
+    guest.run("ip link add dummy1 up type dummy")
+    let_allocations_fail(guest)
+    output = guest.run(f"/usr/bin/python3 {artifacts.ROOT}/qemu-test/programs/failing_link_add.py softhca dummy1 250",
+                       timeout=300).stdout
+    assert int(re.search(r"refusals=(\d+)", output)[1]) > 30
+    assert guest.run("ls /sys/kernel/debug/softhca; ss -Hlun; ls -d /sys/devices/softhca.* || true").stdout == ""
+    guest.run("ip link del dummy1")
+    assert_no_leak(guest)
+
+
 @pytest.mark.parametrize("link_type, case", [
     ("softhca", "allocations_for_a_qp_may_fail"),
     *(pytest.param(link_type, "every_allocation_may_fail", marks=pytest.mark.stress) for link_type in LINK_TYPES)])
 def test_allocations_may_fail(guest, connect, link_type, case):
-    guest.run("cd /sys/kernel/debug; for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose;"
-              "echo N >$kind/ignore-gfp-wait; done; echo 0 >fail_page_alloc/min-order; echo 0 >fail_usercopy/verbose")
+    let_allocations_fail(guest)
     abuse(guest, connect(link_type), 1, case)
     if case == "every_allocation_may_fail":
         assert_no_leak_after(guest, link_type)

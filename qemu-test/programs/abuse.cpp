@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -264,6 +265,21 @@ CASE(rings_are_scribbled_on)
         }));
     }
     check_still_works(devices);
+}
+
+// Small rings and large ones come from different allocators, each of which soon hands out the same pages again.
+CASE(new_rings_hold_nothing_old)
+{
+    constexpr uint8_t kSecret = 0xa5;
+    for (int round = 0; round < rounds(); ++round) {
+        const Cq small{devices.server, 10}, large{devices.server, 5000};
+        const Pages rings = device_mappings();
+        CHECK(rings.size() >= 2);
+        for (const std::span<uint8_t> ring : rings) {
+            CHECK_EQ(std::count(ring.begin(), ring.end(), kSecret), 0);
+            std::memset(ring.data(), kSecret, ring.size());
+        }
+    }
 }
 
 // These two need a kernel with fault injection.

@@ -67,7 +67,7 @@ def test_tracepoints(guest, connect):
 def test_tshark_decodes_traffic_within_one_device(guest, connect):
     pair = connect(parameters={"gso": 0})
     pair.client = pair.server
-    capture = pair.server.start(f"tcpdump -Z root -i any -c 12 -w {guest.share}/roce.pcap udp port 4791")
+    capture = pair.server.start(f"tcpdump -Z root -i any -c 12 -w - udp port 4791 >{guest.share}/roce.pcap")
     capture.wait_for("listening on")
     cases.run(pair, "transfers", "small_and_medium")
     capture.wait()

@@ -3,7 +3,7 @@
 
 import sys
 
-from rig import artifacts, pair, perftest
+from rig import pair, perftest
 from rig.guest import Guest
 from rig.machine import Machine, accelerator
 from rig.session import in_fresh_guest
@@ -25,7 +25,7 @@ def _show(guest: Guest) -> int:
 
 def main() -> int:
     machine = Machine()
-    print(f"Building softhca for Linux {artifacts.kernel(machine.kernel).release} and booting it...", flush=True)
+    print(f"Building softhca for Linux {machine.kernel} and booting it...", flush=True)
     return in_fresh_guest(machine, _show)
 
 

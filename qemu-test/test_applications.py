@@ -26,7 +26,7 @@ def perftest_matrix():
 
 @pytest.mark.parametrize("name, options", perftest_matrix())
 def test_perftest(connect, name, options):
-    _, client = connect().run(perftest.command(name, f"{options} -n 200"))
+    client = perftest.run(connect(), name, f"{options} -n 200")
     assert (perftest.Bandwidth if name.endswith("bw") else perftest.Latency).of(client).iterations == 200
 
 

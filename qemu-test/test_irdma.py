@@ -24,9 +24,9 @@ def test_pingpongs_rping_and_udaddy(connect):
 def test_perftest(connect):
     pair = connect(IRDMA)
     for operation in ("send", "write", "read"):
-        _, client = pair.run(perftest.command(f"ib_{operation}_bw", "-s 16384 -n 300"))
+        client = perftest.run(pair, f"ib_{operation}_bw", "-s 16384 -n 300")
         assert perftest.Bandwidth.of(client).iterations == 300
-        _, client = pair.run(perftest.command(f"ib_{operation}_lat", "-n 50 -R"))
+        client = perftest.run(pair, f"ib_{operation}_lat", "-n 50 -R")
         assert perftest.Latency.of(client).iterations == 50
 
 

@@ -31,7 +31,7 @@ def test_pingpongs_and_rping(connect):
 def test_perftest(connect, options):
     pair = connect(T4)
     for operation in ("send", "write", "read"):
-        _, client = pair.run(perftest.command(f"ib_{operation}_bw", f"-s 16384 -n 300 {options}"))
+        client = perftest.run(pair, f"ib_{operation}_bw", f"-s 16384 -n 300 {options}")
         assert perftest.Bandwidth.of(client).iterations == 300
 
 
@@ -40,7 +40,7 @@ def test_perftest(connect, options):
 def test_perftest_latency(connect, options):
     pair = connect(T4)
     for program in ("ib_send_lat", "ib_send_lat -e", "ib_write_lat", "ib_read_lat"):
-        _, client = pair.run(perftest.command(program, f"-s 200 -n 100 {options}"))
+        client = perftest.run(pair, program, f"-s 200 -n 100 {options}")
         assert perftest.Latency.of(client).iterations == 100
 
 

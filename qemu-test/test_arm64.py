@@ -14,5 +14,5 @@ def test_traffic_on_arm64(guest, connect, server, client):
     pair = connect(server, client, split=server == "rxe")
     _, result = pair.run("rping -s -a {address} -C 5 -S 20000 -V", "rping -c -a {peer} -C 5 -S 20000 -V -v")
     assert result.stdout.count("ping data: rdma-ping-") == 5
-    _, result = pair.run(perftest.command("ib_write_bw", "-s 65536 -n 20"))
+    result = perftest.run(pair, "ib_write_bw", "-s 65536 -n 20")
     assert perftest.Bandwidth.of(result).iterations == 20

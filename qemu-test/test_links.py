@@ -77,7 +77,7 @@ def test_device_goes_with_its_netdev(guest):
 @pytest.mark.kernels("6.12", "6.1")
 def test_link_del_and_rmmod_undo_everything(guest, connect):
     pair = connect()
-    pair.run(perftest.command("ib_write_bw", "-n 10"))
+    perftest.run(pair, "ib_write_bw", "-n 10")
     for end in pair.ends:
         assert holds_roce_port(guest, end.namespace)
         end.run(f"rdma link del {end.device}")
@@ -89,4 +89,4 @@ def test_link_del_and_rmmod_undo_everything(guest, connect):
 
     for end in pair.ends:
         end.add_device("softhca")
-    pair.run(perftest.command("ib_write_bw", "-n 10"))
+    perftest.run(pair, "ib_write_bw", "-n 10")

@@ -20,7 +20,7 @@ def details(end):
 
 def test_counters_add_up_and_are_documented(connect):
     pair = connect(parameters={"tid": 0})
-    pair.run(perftest.command("ib_write_bw", "-s 65536 -n 10"))
+    perftest.run(pair, "ib_write_bw", "-s 65536 -n 10")
     sent, received = pair.client.counters(), pair.server.counters()
     assert sent["tx_packets"] == received["rx_packets"] == 640 + sent["retransmitted_packets"]
     assert sent["tx_bytes"] == received["rx_bytes"] > 10 * 65536

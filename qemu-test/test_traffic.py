@@ -57,7 +57,7 @@ def test_perftest_latency_and_atomics(connect):
     pair = connect()
     for program in ("ib_send_lat", "ib_write_lat", "ib_read_lat", "ib_atomic_lat -A CMP_AND_SWAP",
                     "ib_atomic_lat -A FETCH_AND_ADD"):
-        _, client = pair.run(perftest.command(program, "-n 20"))
+        client = perftest.run(pair, program, "-n 20")
         assert perftest.Latency.of(client).iterations == 20
 
 

@@ -13,10 +13,10 @@ def _show(guest: Guest) -> int:
     link = pair.connect(guest, all_providers=True)
     print(f"\nTwo devices, each in its own network namespace:\n{guest.run('rdma link').stdout}")
     for program in ("ib_write_bw", "ib_read_bw", "ib_send_bw"):
-        _, client = link.run(perftest.command(program, "-s 65536 -n 2000"))
+        client = perftest.run(link, program, "-s 65536 -n 2000")
         print(f"{program:12} 64 KiB {perftest.Bandwidth.of(client).mib_per_second:8.1f} MiB/s", flush=True)
     for program in ("ib_send_lat", "ib_read_lat"):
-        _, client = link.run(perftest.command(program, "-s 64 -n 1000"))
+        client = perftest.run(link, program, "-s 64 -n 1000")
         print(f"{program:12} 64 B   {perftest.Latency.of(client).median_us:8.1f} µs", flush=True)
     if accelerator() != "kvm":
         print("\nThe guest's CPUs are emulated, so a real machine is several times faster.")

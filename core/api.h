@@ -57,7 +57,7 @@ int hca_pd_create(struct hca_device* device, struct hca_context* context, struct
 void hca_pd_destroy(struct hca_pd* pd);
 
 /* Any context, when `may_sleep` is false. Destroying and numbering never sleep. */
-int hca_ah_create(struct hca_pd* pd, const struct hca_path* path, bool may_sleep, struct env_call* call,
+int hca_ah_create(struct hca_pd* pd, const struct hca_av* av, bool may_sleep, struct env_call* call,
                   struct hca_ah** ah);
 void hca_ah_destroy(struct hca_ah* ah);
 uint32_t hca_ah_number(const struct hca_ah* ah);
@@ -133,7 +133,7 @@ struct hca_qp_report {
     const char* tid;
     const char* waiting_for;
     const char* failure; /* Null unless the QP has failed. */
-    uint32_t window_packets, packets_in_flight, requests_in_flight, retries_left, rnr_retries_left;
+    uint32_t cwnd, packets_in_flight, requests_in_flight, retries_left, rnr_retries_left;
 };
 void hca_qp_report(struct hca_qp* qp, struct hca_qp_report* report);
 
@@ -146,7 +146,10 @@ void hca_qp_destroy(struct hca_qp* qp);
 /* A process has posted sends. Before RTS they are discarded, with -EINVAL; otherwise this calls env_qp_doorbell(). */
 int hca_qp_doorbell(struct hca_qp* qp);
 
-/* Kernel consumers only; any context. A chain stops at its first bad request, and what came before still runs. */
+/*
+ * Kernel consumers only; any context. A chain stops at its first bad request, and what came before still runs. `bad` is
+ * written only on failure, here and for an SRQ.
+ */
 int hca_qp_post_send(struct hca_qp* qp, const struct env_send_wr* chain, const struct env_send_wr** bad);
 int hca_qp_post_recv(struct hca_qp* qp, const struct env_recv_wr* chain, const struct env_recv_wr** bad);
 

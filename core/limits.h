@@ -8,7 +8,7 @@ namespace softhca {
 
 constexpr u32 kMaxSge = 32;
 constexpr u32 kMaxInline = 512;
-constexpr u32 kMaxReadDepth = 128;  // As rxe's, since perftest asks each end for its peer's limit.
+constexpr u32 kMaxRdAtomic = 128;  // As rxe's, since perftest asks each end for its peer's limit.
 constexpr u32 kMaxMessageBytes = 1U << 31;
 constexpr u32 kMinMtu = 256;
 constexpr u32 kMaxMtu = 4096;
@@ -33,12 +33,12 @@ constexpr hca_limits kCoreLimits = {
     .max_qp_wr = (1U << 15) - 1,
     .max_send_sge = kMaxSge,
     .max_recv_sge = kMaxSge,
-    .max_read_sge = kMaxSge,
+    .max_sge_rd = kMaxSge,
     .max_inline = kMaxInline,
     .max_cqe = (1U << 21) - 1,
     .max_srq_wr = (1U << 15) - 1,
     .max_srq_sge = kMaxSge,
-    .max_read_depth = kMaxReadDepth,
+    .max_qp_rd_atom = kMaxRdAtomic,
     .max_fast_reg_pages = 512,
     .max_multicast_groups = 256,
     .max_group_members = 64,

@@ -95,23 +95,23 @@ enum hca_event {
 enum hca_qp_attr_bit {
     HCA_ATTR_STATE = 1 << 0,
     HCA_ATTR_CURRENT_STATE = 1 << 1,
-    HCA_ATTR_DRAIN_EVENT = 1 << 2,
+    HCA_ATTR_EN_SQD_ASYNC_NOTIFY = 1 << 2,
     HCA_ATTR_ACCESS = 1 << 3,
     HCA_ATTR_PKEY_INDEX = 1 << 4,
     HCA_ATTR_PORT = 1 << 5,
     HCA_ATTR_QKEY = 1 << 6,
-    HCA_ATTR_PATH = 1 << 7,
+    HCA_ATTR_AV = 1 << 7,
     HCA_ATTR_PATH_MTU = 1 << 8,
     HCA_ATTR_TIMEOUT = 1 << 9,
-    HCA_ATTR_RETRY_COUNT = 1 << 10,
+    HCA_ATTR_RETRY_CNT = 1 << 10,
     HCA_ATTR_RNR_RETRY = 1 << 11,
     HCA_ATTR_RQ_PSN = 1 << 12,
-    HCA_ATTR_READ_DEPTH = 1 << 13,
+    HCA_ATTR_MAX_QP_RD_ATOMIC = 1 << 13,
     HCA_ATTR_MIN_RNR_TIMER = 1 << 15,
     HCA_ATTR_SQ_PSN = 1 << 16,
-    HCA_ATTR_RESPONDER_DEPTH = 1 << 17,
+    HCA_ATTR_MAX_DEST_RD_ATOMIC = 1 << 17,
     HCA_ATTR_MIGRATION_STATE = 1 << 18,
-    HCA_ATTR_PEER_QPN = 1 << 20,
+    HCA_ATTR_DEST_QPN = 1 << 20,
 };
 
 enum hca_srq_attr_bit { HCA_SRQ_MAX_WR = 1, HCA_SRQ_LIMIT = 2 };
@@ -131,9 +131,9 @@ enum hca_feature {
 struct hca_limits {
     uint32_t features;
     uint32_t max_pd, max_qp, max_cq, max_srq, max_mr, max_mw, max_ah;
-    uint32_t max_qp_wr, max_send_sge, max_recv_sge, max_read_sge, max_inline;
+    uint32_t max_qp_wr, max_send_sge, max_recv_sge, max_sge_rd, max_inline;
     uint32_t max_cqe, max_srq_wr, max_srq_sge;
-    uint32_t max_read_depth;
+    uint32_t max_qp_rd_atom;
     uint32_t max_fast_reg_pages;
     uint32_t max_multicast_groups, max_group_members;
     uint64_t max_mr_bytes;
@@ -159,7 +159,7 @@ struct hca_sge {
 
 /* A send-queue request, less its data. */
 struct hca_work {
-    uint64_t tag;            /* Comes back in the completion. */
+    uint64_t wr_id;          /* Comes back in the completion. */
     uint64_t remote_address; /* For a bind or a fast registration, where the new range starts. */
     uint32_t rkey;           /* For a bind or a fast registration, the new key. */
     union {
@@ -201,7 +201,7 @@ struct hca_send_wr {
 };
 
 struct hca_recv_wr {
-    uint64_t tag;
+    uint64_t wr_id;
     const struct hca_sge* sges;
     uint32_t sge_count;
 };
@@ -209,7 +209,7 @@ struct hca_recv_wr {
 enum { HCA_NO_VLAN = 0xffff };
 
 struct hca_wc {
-    uint64_t tag;
+    uint64_t wr_id;
     uint32_t qpn;
     uint32_t length;
     union {
@@ -226,7 +226,7 @@ struct hca_wc {
 };
 
 /* An address vector. IPv4 addresses are IPv4-mapped GIDs. */
-struct hca_path {
+struct hca_av {
     uint8_t source[16];
     uint8_t destination[16];
     uint32_t interface; /* The index of the netdev that has the source address. */
@@ -240,14 +240,14 @@ struct hca_qp_caps {
 };
 
 struct hca_qp_attr {
-    struct hca_path path;
+    struct hca_av av;
     uint32_t state, current_state; /* enum hca_qp_state */
-    uint32_t access, qkey, peer_qpn, rq_psn, sq_psn;
+    uint32_t access, qkey, dest_qp_num, rq_psn, sq_psn;
     uint32_t path_mtu; /* In bytes. */
     uint16_t pkey_index;
-    uint8_t port, timeout, retry_count, rnr_retry, min_rnr_timer, read_depth, responder_depth;
-    bool drain_event;
-    bool draining; /* Reported by a query. */
+    uint8_t port, timeout, retry_cnt, rnr_retry, min_rnr_timer, max_rd_atomic, max_dest_rd_atomic;
+    bool en_sqd_async_notify;
+    bool sq_draining; /* Reported by a query. */
 };
 
 struct hca_srq_attr {
@@ -259,7 +259,7 @@ struct hca_srq_attr {
  * shorter. Their ICRCs assume headers without options, DF set, and IPv4 IDs that count up from `first_id`.
  */
 struct hca_train {
-    const struct hca_path* path;
+    const struct hca_av* av;
     uint32_t bytes;
     uint32_t delay_us; /* Zero, unless a fault rule holds the train back. */
     uint16_t packet_bytes;

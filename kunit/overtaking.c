@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A QP holds back on one CPU only while its last train waits in another's receive backlog. */
-#include "shim/net.h"
+#include "shim/exec/gate.h"
 
 #include <kunit/test.h>
 

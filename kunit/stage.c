@@ -4,7 +4,7 @@
 
 #include <rdma/ib_cache.h>
 
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 KUNIT_DEFINE_ACTION_WRAPPER(remove_device, ib_unregister_device, struct ib_device *);
 KUNIT_DEFINE_ACTION_WRAPPER(put_gid, rdma_put_gid_attr, const struct ib_gid_attr *);

@@ -45,14 +45,14 @@ public:
     {
         post(qp, 1);
         write(qp.sent(0));
-        cq.finished().push({.tag = 2});
+        cq.finished().push({.wr_id = 2});
         EXPECT(yields({2, 1}));
     }
 
     void early_completions_wait_their_turn()
     {
-        for (const u64 tag : {1, 2, 3})
-            post(qp, tag);
+        for (const u64 wr_id : {1, 2, 3})
+            post(qp, wr_id);
         write(qp.sent(2));
         write(qp.sent(1));
         EXPECT(yields({}));
@@ -134,9 +134,9 @@ public:
 
     void a_flush_adds_one_entry_for_each_that_remains()
     {
-        for (const u64 tag : {1, 2, 3}) {
-            post(qp, tag);
-            receive(qp, 10 + tag);
+        for (const u64 wr_id : {1, 2, 3}) {
+            post(qp, wr_id);
+            receive(qp, 10 + wr_id);
         }
         post(other, 21);
         write(qp.received(1));
@@ -167,8 +167,8 @@ public:
 
     void srq_posts_wait_for_their_entry()
     {
-        for (u64 tag = 1; tag <= kDepth; ++tag)
-            EXPECT(srq.post({tag}) == Errno::kOk);
+        for (u64 wr_id = 1; wr_id <= kDepth; ++wr_id)
+            EXPECT(srq.post({wr_id}) == Errno::kOk);
         EXPECT(srq.post({9}) == Errno::kNoMemory);
         write(other_sharer.received(1, kFirstSrqEntry + 1));
         write(other_sharer.received(2, kFirstSrqEntry + 2));

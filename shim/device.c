@@ -13,7 +13,7 @@
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 static LIST_HEAD(devices); /* Under the RTNL. */
 static struct workqueue_struct *removals;
@@ -45,10 +45,13 @@ static void device_remove_soon(struct softhca_device *dev)
 		put_device(&dev->ibdev.dev);
 }
 
-void softhca_devices_flush_removals(void)
+/* Its netdevs have gone, but the devices that were on them may not have closed their sockets yet. */
+static void namespace_exit(struct list_head *nets)
 {
 	flush_workqueue(removals);
 }
+
+static struct pernet_operations namespace_ops = { .exit_batch = namespace_exit };
 
 /* Undoes as much of device_build() as was done. No verbs objects remain. */
 static void device_dealloc(struct ib_device *ibdev)
@@ -236,17 +239,17 @@ int softhca_devices_init(void)
 	removals = alloc_workqueue("softhca_removal", WQ_UNBOUND, 0);
 	if (!removals)
 		return -ENOMEM;
-	err = softhca_receivers_init();
+	err = register_pernet_subsys(&namespace_ops);
 	if (err)
 		goto destroy_queue;
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
-		goto stop_receivers;
+		goto forget_namespaces;
 	softhca_debugfs_init();
 	return 0;
 
-stop_receivers:
-	softhca_receivers_exit();
+forget_namespaces:
+	unregister_pernet_subsys(&namespace_ops);
 destroy_queue:
 	destroy_workqueue(removals);
 	return err;
@@ -263,7 +266,7 @@ void softhca_devices_exit(void)
 	flush_workqueue(removals);
 
 	unregister_netdevice_notifier(&netdev_notifier);
-	softhca_receivers_exit();
+	unregister_pernet_subsys(&namespace_ops);
 	destroy_workqueue(removals);
 	softhca_debugfs_exit();
 }

@@ -5,9 +5,8 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
-#include "shim/doorbell.h"
-#include "shim/gate.h"
-#include "shim/net.h"
+#include "shim/exec/doorbell.h"
+#include "shim/net/net.h"
 
 static bool gso = true;
 module_param(gso, bool, 0644);
@@ -20,9 +19,6 @@ MODULE_PARM_DESC(tid, "New devices offer TID RDMA for large transfers (default: 
 static unsigned int tid_flows;
 module_param(tid_flows, uint, 0644);
 MODULE_PARM_DESC(tid_flows, "TID segments that a new device receives at once (default: 64)");
-
-struct workqueue_struct *softhca_wq;
-struct workqueue_struct *softhca_bh_wq;
 
 static int link_add(u32 format, const char *name, struct net_device *netdev)
 {
@@ -57,33 +53,15 @@ MODULE_ALIAS_RDMA_LINK("softhca");
 MODULE_ALIAS_RDMA_LINK("softhca-t4");
 MODULE_ALIAS_RDMA_LINK("softhca-irdma");
 
-static int queues_init(void)
-{
-	softhca_wq = alloc_workqueue("softhca", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
-	if (!softhca_wq)
-		return -ENOMEM;
-	softhca_bh_wq = alloc_workqueue("softhca_bh", SOFTHCA_WQ_BH, 0);
-	if (!softhca_bh_wq) {
-		destroy_workqueue(softhca_wq);
-		return -ENOMEM;
-	}
-	return 0;
-}
-
-static void queues_exit(void)
-{
-	destroy_workqueue(softhca_bh_wq);
-	destroy_workqueue(softhca_wq);
-}
-
 static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
-	{ queues_init, queues_exit },
+	{ softhca_workqueues_init, softhca_workqueues_exit },
 	{ softhca_gates_init, softhca_gates_exit },
 	{ softhca_doorbell_init, softhca_doorbell_exit },
 	{ NULL, softhca_train_pages_exit },
+	{ softhca_receivers_init, softhca_receivers_exit },
 	{ softhca_devices_init, softhca_devices_exit },
 };
 

@@ -147,55 +147,56 @@ extern const struct ib_device_ops softhca_ah_ops, softhca_context_ops, softhca_c
 	softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops, softhca_multicast_ops,
 	softhca_port_ops, softhca_post_ops, softhca_qp_ops, softhca_srq_ops, softhca_sysfs_ops;
 
-/* module.c. Both queues are per CPU. */
+/* exec/workqueues.c. Both queues are per CPU. */
 extern struct workqueue_struct *softhca_wq; /* Threads of high priority, safe in reclaim. */
 extern struct workqueue_struct *softhca_bh_wq; /* Softirqs, where the kernel offers that. */
+int softhca_workqueues_init(void);
+void softhca_workqueues_exit(void);
 
 /* device.c */
 int softhca_devices_init(void);
 void softhca_devices_exit(void);
 int softhca_device_add(const struct hca_device_config *config, const char *name,
 		       struct net_device *netdev);
-void softhca_devices_flush_removals(void);
 
-/* port.c. Under the RTNL. */
+/* verbs/port.c. Under the RTNL. */
 void softhca_port_follow_netdev(struct softhca_device *dev);
 void softhca_port_announce(struct softhca_device *dev);
 
-/* sysfs.c */
+/* inspect/sysfs.c */
 int softhca_sysfs_create(struct softhca_device *dev);
 void softhca_sysfs_follow_netdev(struct softhca_device *dev);
 void softhca_sysfs_destroy(struct softhca_device *dev);
 
-/* inspect.c */
+/* inspect/debugfs.c */
 void softhca_debugfs_init(void);
 void softhca_debugfs_exit(void);
 void softhca_debugfs_add(struct softhca_device *dev);
 
-/* faults.c */
+/* inspect/faults.c */
 extern const struct file_operations softhca_faults_fops;
 
-/* counters.c */
+/* inspect/counters.c */
 void softhca_counters_forget(struct softhca_qp *qp);
 
-/* context.c */
+/* verbs/context.c */
 struct hca_context *softhca_caller(struct ib_udata *udata);
 
-/* ring.c */
+/* verbs/ring.c */
 int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);
 
-/* ah.c */
-int softhca_path_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
-			   struct hca_path *path);
+/* verbs/ah.c */
+int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
+			   struct hca_av *av);
 void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *attr);
 
-/* event.c. An object cancels its work once the core has let go of it. */
+/* verbs/event.c. An object cancels its work once the core has let go of it. */
 void softhca_cq_events_init(struct env_cq *cq);
 void softhca_srq_events_init(struct env_srq *srq);
 void softhca_qp_events_init(struct softhca_qp *qp);
 void softhca_device_event(struct softhca_device *dev, enum ib_event_type type);
 
-/* trace.c */
+/* inspect/trace.c */
 bool softhca_tracing(void);
 
 #endif

@@ -48,14 +48,14 @@ Result<Owned<hca_pd>> create_pd(hca_device& device, Context* context, Call call)
 }
 
 // The kernel makes handles in a process's PD too, for the MADs that it sends. Those come with no call.
-Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_path& path, bool may_sleep, env_call* call)
+Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, bool may_sleep, env_call* call)
 {
     hca_device& device = pd.device;
     auto made =
         may_sleep ? make_numbered<hca_ah>(device, device.ahs) : make_numbered<hca_ah, false>(device, device.ahs);
     TRY(made.error());
     hca_ah& ah = **made;
-    ah.address = {path, pd.id()};
+    ah.address = {av, pd.id()};
     if (pd.context != nullptr && call != nullptr)
         TRY(pd.context->announce_ah(ah.number.value(), Call{call}));
     TRY(device.port.addresses.publish(ah.number.value(), ah.address, may_sleep));
@@ -128,9 +128,9 @@ void hca_pd_destroy(hca_pd* pd)
     delete pd;
 }
 
-int hca_ah_create(hca_pd* pd, const hca_path* path, bool may_sleep, env_call* call, hca_ah** ah)
+int hca_ah_create(hca_pd* pd, const hca_av* av, bool may_sleep, env_call* call, hca_ah** ah)
 {
-    return hand_over(create_ah(*pd, *path, may_sleep, call), ah);
+    return hand_over(create_ah(*pd, *av, may_sleep, call), ah);
 }
 
 void hca_ah_destroy(hca_ah* ah)

@@ -48,6 +48,15 @@ int hand_over(Result<Owned<T>> made, T** handle)
     return to_c(made.error());
 }
 
+// Ends a post call. Consumers tell success by `bad` too, so it is written only on failure.
+template <typename Wr>
+int finish_post(Errno error, const Wr* stopped_at, const Wr** bad)
+{
+    if (error != Errno::kOk)
+        *bad = stopped_at;
+    return to_c(error);
+}
+
 template <typename T, bool kMaySleep = true, typename... Arguments>
 Result<Owned<T>> make_numbered(hca_device& device, NumberPool& pool, Arguments&&... arguments)
 {

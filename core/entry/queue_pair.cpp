@@ -81,14 +81,14 @@ int hca_qp_doorbell(hca_qp* qp)
 
 int hca_qp_post_send(hca_qp* qp, const env_send_wr* chain, const env_send_wr** bad)
 {
-    *bad = chain;
-    return to_c(qp->qp.post_sends(*bad));
+    const Errno error = qp->qp.post_sends(chain);
+    return finish_post(error, chain, bad);
 }
 
 int hca_qp_post_recv(hca_qp* qp, const env_recv_wr* chain, const env_recv_wr** bad)
 {
-    *bad = chain;
-    return to_c(qp->qp.post_receives(*bad));
+    const Errno error = qp->qp.post_receives(chain);
+    return finish_post(error, chain, bad);
 }
 
 void hca_qp_run(hca_qp* qp, hca_run* run)

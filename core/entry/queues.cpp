@@ -87,6 +87,6 @@ void hca_srq_destroy(hca_srq* srq)
 
 int hca_srq_post(hca_srq* srq, const env_recv_wr* chain, const env_recv_wr** bad)
 {
-    *bad = chain;
-    return to_c(srq->queue.post(*bad));
+    const Errno error = srq->queue.post(chain);
+    return finish_post(error, chain, bad);
 }

@@ -9,52 +9,57 @@ extern "C" {
 #endif
 
 enum {
-    /* More than a sender's turn, so that a receiver on the same CPU catches up, and is free to move. */
+    /* More than a run may send, so that a receiver on the sender's CPU catches up, and is free to move. */
     HCA_RECEIVE_BUDGET = 384 << 10,
-    /* How often a QP runs on the spot while more work keeps coming, before it goes to its thread. */
-    HCA_ROUNDS_ON_THE_SPOT = 3,
+    /* How often a QP runs in its caller while more work keeps coming, before it goes to its thread. */
+    HCA_RUNS_IN_CALLER = 3,
     HCA_MOST_INBOX_BYTES = 8 << 20,
     /* How much of a device's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,
 };
 
-enum hca_place { HCA_ON_THE_SPOT, HCA_IN_SOFTIRQ, HCA_IN_THREAD };
+/* The caller is whoever brought the work: the process that rang the doorbell, or the softirq that received. */
+enum hca_place { HCA_IN_CALLER, HCA_IN_SOFTIRQ, HCA_IN_THREAD };
 
-struct hca_turn {
+struct hca_run_plan {
     uint32_t send_budget;
-    uint8_t place; /* enum hca_place */
-    bool waits;    /* For the gate, instead of leaving the work to its holder. */
-    uint64_t timed_from;
+    uint8_t place;       /* enum hca_place */
+    bool waits;          /* For the gate, instead of leaving the work to its holder. */
+    uint64_t timed_from; /* When the doorbell came, if its run is to be timed; otherwise zero. */
 };
 
-/* What has been learnt about one QP. The environment only stores it. */
-struct hca_habits {
-    uint64_t quiet_from; /* A doorbell before this follows closely on the last. */
-    uint64_t served_at;  /* When it last joined its thread's queue, or had a turn out of order. */
-    uint32_t doorbells;  /* Since the thread last began a turn. */
-    uint32_t turn_doorbells, lonely_turns;
-    uint32_t credit, next_credit; /* Doorbells that run on the spot, however close they come. */
+/* How one QP has been used lately. The environment only stores it. */
+struct hca_run_history {
+    uint64_t burst_until;          /* A doorbell before this instant is part of a burst. */
+    uint64_t queued_at;            /* When the QP last joined its thread's queue, or was run ahead of that queue. */
+    uint32_t doorbells;            /* Left to the thread since it last began a run. */
+    uint32_t doorbells_of_run;     /* Those that the thread's present run serves. */
+    uint32_t single_doorbell_runs; /* The thread's runs that served just one, since the last that served more. */
+    uint32_t backoff;              /* Doorbells that will still run in their caller, burst or not. */
+    uint32_t next_backoff;
 };
 
 /* Bytes count as the memory that they take. */
 struct hca_load {
-    uint32_t inbox_bytes, device_bytes;
-    bool has_thread; /* Whether the QP is queued for its thread, or running there. */
+    uint32_t inbox_bytes;  /* Waiting for this QP. */
+    uint32_t device_bytes; /* Waiting for any QP of the device. */
+    bool has_thread;       /* Whether the QP is queued for its thread, or running there. */
 };
 
-void hca_habits_init(struct hca_habits* habits);
+void hca_run_history_init(struct hca_run_history* history);
 
-/* An arrival of `bytes` is in the inbox, `alone` or not. */
-struct hca_turn hca_place_arrival(struct hca_habits* habits, struct hca_load load, uint32_t bytes, bool alone);
+/* An arrival of `bytes` is in the inbox, behind `bytes_ahead` of others. */
+struct hca_run_plan hca_place_arrival(struct hca_run_history* history, struct hca_load load, uint32_t bytes,
+                                      uint32_t bytes_ahead);
 /* For the softirq that follows env_qp_wake(). */
-struct hca_turn hca_place_wake_up(struct hca_load load);
-/* A turn on the spot ends with hca_doorbell_served(). */
-struct hca_turn hca_place_doorbell(struct hca_habits* habits, bool has_thread);
-void hca_doorbell_served(struct hca_habits* habits, struct hca_turn turn);
+struct hca_run_plan hca_place_wake_up(struct hca_load load);
+/* A run in the caller ends with hca_doorbell_served(). */
+struct hca_run_plan hca_place_doorbell(struct hca_run_history* history, struct hca_load load);
+void hca_doorbell_served(struct hca_run_history* history, struct hca_run_plan plan);
 
-void hca_thread_queued(struct hca_habits* habits);
-struct hca_turn hca_thread_begins(struct hca_habits* habits);
-void hca_thread_ends(struct hca_habits* habits, bool unfinished);
+void hca_thread_queued(struct hca_run_history* history);
+struct hca_run_plan hca_thread_begins(struct hca_run_history* history);
+void hca_thread_ends(struct hca_run_history* history, bool unfinished);
 
 #ifdef __cplusplus
 }

@@ -36,6 +36,7 @@ constexpr Operations kAtomics{HCA_COMPARE_SWAP, HCA_FETCH_ADD};
 constexpr Operations kLocalOperations{HCA_LOCAL_INV, HCA_BIND, HCA_FAST_REG};
 // Only a response of their own completes these, never an ACK.
 constexpr Operations kAnsweredOperations = kReads | kAtomics | Operations{HCA_FLUSH, HCA_ATOMIC_WRITE};
+constexpr Operations kMayBeInline = kSends | kWrites | Operations{HCA_ATOMIC_WRITE};
 constexpr Operations kAllOperations = kSends | kWrites | kLocalOperations | kAnsweredOperations;
 
 constexpr hca_wc_opcode completion_opcode(u32 operation)
@@ -90,7 +91,7 @@ struct SendPayload {
 };
 
 struct ReceiveRequest {
-    u64 tag;
+    u64 wr_id;
     u32 cookie;
     u8 sge_count;
     u8 status;

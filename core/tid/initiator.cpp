@@ -109,7 +109,7 @@ void Initiator::on_report(Run& run, const Message& message)
         if (advanced) {
             progress(run);
         } else if (peer_starved_) {
-            retries_ = run.qp.attr.retry_count;
+            retries_ = run.qp.attr.retry_cnt;
             timeout_.set(run.now, run.qp.ack_timeout());
         }
         complete_retired(run);
@@ -135,7 +135,7 @@ void Initiator::confirm(Run& run, u16 horizon)
 // Data that flows says nothing about a later request, which may have been lost.
 void Initiator::progress(Run& run)
 {
-    retries_ = run.qp.attr.retry_count;
+    retries_ = run.qp.attr.retry_cnt;
     timeout_.set(run.now, run.qp.ack_timeout());
     if (!precedes(confirmed_, asked_)) {
         repeats_ = 0;
@@ -261,7 +261,7 @@ void Initiator::report(struct hca_qp_report& report) const
         report.waiting_for = reads_->starved() ? "a TID flow" : "TID data";
         return;
     }
-    report.window_packets = writes_->window();
+    report.cwnd = writes_->window();
     report.packets_in_flight = writes_->packets_in_flight();
     if (writes_->granted() != writes_->base())
         report.waiting_for = "a TID ACK";

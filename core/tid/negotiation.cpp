@@ -30,8 +30,8 @@ wire::Offer make_offer(const Endpoint& qp, u8 method, u64 nonce)
         .magic = wire::kMagic,
         .version = wire::kVersion,
         .mtu = static_cast<u16>(qp.mtu()),
-        .initiator_qpn = own ? qp.qpn : qp.attr.peer_qpn,
-        .target_qpn = own ? qp.attr.peer_qpn : qp.qpn,
+        .initiator_qpn = own ? qp.qpn : qp.attr.dest_qp_num,
+        .target_qpn = own ? qp.attr.dest_qp_num : qp.qpn,
         .first_psn = (own ? qp.attr.sq_psn : qp.attr.rq_psn) & kLow24,
     };
 }
@@ -94,7 +94,7 @@ void Negotiation::receive(Run& run, const Packet& packet)
 // A connection takes one nonce for good, or the packets of an earlier one could be made current again.
 void Negotiation::on_offer(Run& run, const wire::Offer& offer)
 {
-    if (offer.initiator_qpn != run.qp.attr.peer_qpn)
+    if (offer.initiator_qpn != run.qp.attr.dest_qp_num)
         return run.count(hca_rx_drop_wrong_peer);
     const u64 nonce = offer.nonce;
     answer_owed_ = nonce;

@@ -25,7 +25,9 @@ void open(Run& run, Stream& stream, const Message& message, bool in_sequence)
     const u32 right = message.of_reads() ? HCA_REMOTE_READ : HCA_REMOTE_WRITE;
     stream.psn = Psn{message.packet.psn};
     segment->buffer = {{&segment->remote, 1}, run.qp.pd, right};
-    if (const Verdict verdict = check_remote(run, segment->remote, right); !verdict.accepted())
+    if (message.of_reads() && run.qp.attr.max_dest_rd_atomic == 0)
+        stream.fail(number, Verdict::beyond_max_dest_rd_atomic());
+    else if (const Verdict verdict = check_remote(run, segment->remote, right); !verdict.accepted())
         stream.fail(number, verdict);
     else if (segment->ends_message())
         run.count(message.of_reads() ? hca_rx_read_requests : hca_rx_write_requests);

@@ -10,7 +10,7 @@
 namespace softhca {
 
 struct Address {
-    hca_path path;
+    hca_av av;
     PdNumber pd;
 };
 
@@ -31,13 +31,13 @@ public:
     }
 
     // A copy, because the handle may be destroyed at any moment.
-    [[nodiscard]] bool copy(u32 number, PdNumber pd, hca_path& path)
+    [[nodiscard]] bool copy(u32 number, PdNumber pd, hca_av& av)
     {
         const Guard guard{lock_};
         const Address* address = number < kAhNumberEnd ? directory_.find(number) : nullptr;
         if (address == nullptr || address->pd != pd)
             return false;
-        path = address->path;
+        av = address->av;
         return true;
     }
 

@@ -69,7 +69,7 @@ hca_status status_of_nak(Run& run, u8 syndrome)
 
 void Completer::restock(const hca_qp_attr& attr)
 {
-    retries_ = attr.retry_count;
+    retries_ = attr.retry_cnt;
     rnr_retries_ = attr.rnr_retry;
     recovering_ = false;
     rnr_since_ = kNever;
@@ -159,7 +159,7 @@ void Completer::on_rnr(Run& run, Flight& flight, u8 syndrome)
     }
     if (run.qp.attr.rnr_retry != kEndlessRnrRetries)
         --rnr_retries_;
-    retries_ = run.qp.attr.retry_count;
+    retries_ = run.qp.attr.retry_cnt;
     recovering_ = false;
     rnr_since_ = min(rnr_since_, run.now);
 

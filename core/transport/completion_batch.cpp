@@ -19,7 +19,7 @@ void CompletionBatch::complete_send(u8 status)
     const SendRequest& request = sends[sends.head()].request;
     const bool failed = status != HCA_SUCCESS;
     add(false) = {
-        .wc = {.tag = request.work.tag,
+        .wc = {.wr_id = request.work.wr_id,
                .qpn = endpoint_.qpn,
                .length = failed ? 0 : request.length,
                .vlan = HCA_NO_VLAN,
@@ -41,7 +41,7 @@ void CompletionBatch::complete_receive(const Completion& details)
     const ReceiveRequest& request = endpoint_.receives.request();
     Completion& completion = add(true);
     completion = details;
-    completion.wc.tag = request.tag;
+    completion.wc.wr_id = request.wr_id;
     completion.wc.qpn = endpoint_.qpn;
     completion.cookie = request.cookie;
     completion.signalled = true;
@@ -101,7 +101,7 @@ void CompletionBatch::discard(const Item& item)
 {
     SharedReceiveQueue* srq = endpoint_.receives.shared();
     if (item.is_receive && srq != nullptr)
-        srq->abandon({.tag = item.completion.wc.tag, .cookie = item.completion.cookie});
+        srq->abandon({.wr_id = item.completion.wc.wr_id, .cookie = item.completion.cookie});
 }
 
 }  // namespace softhca

@@ -62,7 +62,7 @@ public:
     u32 packets_for(u32 bytes) const { return bytes == 0 ? 1 : ((bytes - 1) >> std::countr_zero(mtu())) + 1; }
     Packet packet_for_peer(u8 opcode, Psn psn) const
     {
-        return {.opcode = opcode, .qpn = attr.peer_qpn, .psn = psn.on_wire()};
+        return {.opcode = opcode, .qpn = attr.dest_qp_num, .psn = psn.on_wire()};
     }
 
     // Software cannot answer as soon as hardware does, so short timeouts are stretched. Zero means none.

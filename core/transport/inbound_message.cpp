@@ -103,8 +103,10 @@ Verdict InboundMessage::accept_send(Run& run, const Packet& packet) const
         return fail_receive(run, HCA_LOCAL_LENGTH_ERROR);
     if (!place(run, receives.buffer(), offset_, packet))
         return fail_receive(run, HCA_LOCAL_PROTECTION_ERROR);
-    if (packet.info().has(kIeth) && !run.memory.keys_unheld().invalidate(run.qp.accessor(), packet.invalidate_key))
-        return Verdict::denied();
+    if (packet.info().has(kIeth) && !run.memory.keys_unheld().invalidate(run.qp.accessor(), packet.invalidate_key)) {
+        run.completions.fail_receive(HCA_REMOTE_INVALID_REQUEST);
+        return {kNakRemoteAccess, true, "the peer named a key that cannot be invalidated"};
+    }
     return {};
 }
 

@@ -16,6 +16,7 @@ struct [[nodiscard]] Verdict {
 
     static Verdict not_ready() { return {.syndrome = kRnrNak}; }
     static Verdict invalid(const char* cause) { return {.syndrome = kNakInvalidRequest, .cause = cause}; }
+    static Verdict beyond_max_dest_rd_atomic() { return invalid("the peer had too many READs and atomics in flight"); }
     static Verdict denied() { return {.syndrome = kNakRemoteAccess, .cause = "the peer used a bad rkey or range"}; }
 };
 

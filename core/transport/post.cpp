@@ -13,7 +13,7 @@ Errno check_send(const Endpoint& qp, const hca_send_wr& wr)
         return Errno::kInvalid;
     if (kLocalOperations.has(operation))
         return Errno::kOk;
-    const bool is_inline = (wr.work.flags & HCA_INLINE) != 0 && (kSends | kWrites).has(operation);
+    const bool is_inline = (wr.work.flags & HCA_INLINE) != 0;
     const bool fits =
         is_inline ? total_length({wr.sges, wr.sge_count}) <= qp.caps.max_inline : wr.sge_count <= qp.caps.max_send_sge;
     return fits ? Errno::kOk : Errno::kInvalid;
@@ -26,6 +26,9 @@ Errno post_each(Endpoint& qp, const env_send_wr*& chain)
     for (const env_send_wr* next = nullptr; chain != nullptr; chain = next) {
         hca_send_wr wr{};
         TRY(from_env(env_send_wr_read(chain, qp.type, &wr, &next)));
+        // Hardware ignores the flag where the SGEs are a destination.
+        if (!kMayBeInline.has(wr.work.operation))
+            wr.work.flags &= ~HCA_INLINE;
         TRY(check_send(qp, wr));
         TRY(qp.rings->post_send(wr));
     }

@@ -67,7 +67,7 @@ void Qp::receive(Run& run, u32 budget)
 
         if (qp_.state() < HCA_RTR || qp_.failed()) {
             run.count(hca_rx_drop_qp_state, packets);
-        } else if (!qp_.is_datagram() && !reader.envelope().answers(qp_.attr.path)) {
+        } else if (!qp_.is_datagram() && !reader.envelope().answers(qp_.attr.av)) {
             run.count(hca_rx_drop_wrong_peer, packets);
         } else {
             if (reader.envelope().congestion_marked)
@@ -126,7 +126,7 @@ void Qp::transmit(Run& run)
     if (qp_.state() < HCA_RTR || qp_.state() >= HCA_SQE)
         return;
     if (!qp_.is_datagram())
-        run.writer.aim(qp_.attr.path, qp_.source_port);
+        run.writer.aim(qp_.attr.av, qp_.source_port);
     if (qp_.type == HCA_QP_RC)
         session_.reliable.transmit(run);
     else

@@ -10,7 +10,7 @@ struct Masks {
     u32 optional;
 };
 
-constexpr u32 kRetryAttributes = HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_READ_DEPTH;
+constexpr u32 kRetryAttributes = HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC;
 
 // Whatever any type of QP could need. Each takes only its own part.
 std::optional<Masks> masks_for(hca_qp_state from, hca_qp_state to)
@@ -23,26 +23,27 @@ std::optional<Masks> masks_for(hca_qp_state from, hca_qp_state to)
     if (to == HCA_INIT && from <= HCA_INIT)
         return from == HCA_RESET ? Masks{kInit, 0} : Masks{0, kInit};
     if (to == HCA_RTR && from == HCA_INIT)
-        return Masks{HCA_ATTR_PATH | HCA_ATTR_PATH_MTU | HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN |
-                         HCA_ATTR_RESPONDER_DEPTH | HCA_ATTR_MIN_RNR_TIMER,
+        return Masks{HCA_ATTR_AV | HCA_ATTR_PATH_MTU | HCA_ATTR_DEST_QPN | HCA_ATTR_RQ_PSN |
+                         HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER,
                      kInit & ~HCA_ATTR_PORT};
     if (to == HCA_RTS && from >= HCA_RTR && from != HCA_ERR)
         return Masks{from == HCA_RTR ? HCA_ATTR_SQ_PSN | kRetryAttributes : 0, kRunning};
     if (to == HCA_SQD && from == HCA_RTS)
-        return Masks{0, HCA_ATTR_DRAIN_EVENT};
+        return Masks{0, HCA_ATTR_EN_SQD_ASYNC_NOTIFY};
     if (to == HCA_SQD && from == HCA_SQD)
-        return Masks{0, kInit | kRunning | kRetryAttributes | HCA_ATTR_PATH | HCA_ATTR_RESPONDER_DEPTH};
+        return Masks{0, kInit | kRunning | kRetryAttributes | HCA_ATTR_AV | HCA_ATTR_MAX_DEST_RD_ATOMIC};
     return {};
 }
 
 u32 attributes_of(hca_qp_type type)
 {
-    constexpr u32 kCommon = HCA_ATTR_CURRENT_STATE | HCA_ATTR_DRAIN_EVENT | HCA_ATTR_PKEY_INDEX | HCA_ATTR_SQ_PSN;
-    constexpr u32 kConnected = kCommon | HCA_ATTR_PORT | HCA_ATTR_ACCESS | HCA_ATTR_PATH | HCA_ATTR_PATH_MTU |
-                               HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN | HCA_ATTR_MIGRATION_STATE;
+    constexpr u32 kCommon =
+        HCA_ATTR_CURRENT_STATE | HCA_ATTR_EN_SQD_ASYNC_NOTIFY | HCA_ATTR_PKEY_INDEX | HCA_ATTR_SQ_PSN;
+    constexpr u32 kConnected = kCommon | HCA_ATTR_PORT | HCA_ATTR_ACCESS | HCA_ATTR_AV | HCA_ATTR_PATH_MTU |
+                               HCA_ATTR_DEST_QPN | HCA_ATTR_RQ_PSN | HCA_ATTR_MIGRATION_STATE;
     switch (type) {
     case HCA_QP_RC:
-        return kConnected | kRetryAttributes | HCA_ATTR_RESPONDER_DEPTH | HCA_ATTR_MIN_RNR_TIMER;
+        return kConnected | kRetryAttributes | HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER;
     case HCA_QP_UC:
         return kConnected;
     case HCA_QP_UD:
@@ -55,15 +56,15 @@ u32 attributes_of(hca_qp_type type)
 bool values_are_valid(const Endpoint& qp, const hca_qp_attr& attr, u32 mask)
 {
     const auto holds = [&](u32 bit, bool valid) { return (mask & bit) == 0 || valid; };
-    const u32 depth = qp.port.limits.max_read_depth;
+    const u32 depth = qp.port.limits.max_qp_rd_atom;
     return holds(HCA_ATTR_CURRENT_STATE, attr.current_state == qp.state()) && holds(HCA_ATTR_PORT, attr.port == 1) &&
-           holds(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) && holds(HCA_ATTR_PEER_QPN, attr.peer_qpn <= kLow24) &&
+           holds(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) && holds(HCA_ATTR_DEST_QPN, attr.dest_qp_num <= kLow24) &&
            holds(HCA_ATTR_PATH_MTU,
                  is_power_of_two(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
            holds(HCA_ATTR_TIMEOUT, attr.timeout < 32) && holds(HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer < 32) &&
-           holds(HCA_ATTR_RETRY_COUNT, attr.retry_count < 8) && holds(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
-           holds(HCA_ATTR_READ_DEPTH, attr.read_depth <= depth) &&
-           holds(HCA_ATTR_RESPONDER_DEPTH, attr.responder_depth <= depth);
+           holds(HCA_ATTR_RETRY_CNT, attr.retry_cnt < 8) && holds(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
+           holds(HCA_ATTR_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= depth) &&
+           holds(HCA_ATTR_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= depth);
 }
 
 }  // namespace
@@ -71,7 +72,7 @@ bool values_are_valid(const Endpoint& qp, const hca_qp_attr& attr, u32 mask)
 Errno check_modify(const Endpoint& qp, hca_qp_state next, const hca_qp_attr& attr, u32 mask)
 {
     const std::optional<Masks> masks = masks_for(qp.state(), next);
-    if (!masks || (qp.attr.draining && next != HCA_RESET && next != HCA_ERR))
+    if (!masks || (qp.attr.sq_draining && next != HCA_RESET && next != HCA_ERR))
         return Errno::kInvalid;
     const u32 required = masks->required & attributes_of(qp.type);
     const u32 allowed = required | (masks->optional & attributes_of(qp.type)) | HCA_ATTR_STATE;
@@ -88,17 +89,17 @@ void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask)
     copy(HCA_ATTR_ACCESS, &hca_qp_attr::access);
     copy(HCA_ATTR_PORT, &hca_qp_attr::port);
     copy(HCA_ATTR_QKEY, &hca_qp_attr::qkey);
-    copy(HCA_ATTR_PATH, &hca_qp_attr::path);
+    copy(HCA_ATTR_AV, &hca_qp_attr::av);
     copy(HCA_ATTR_PATH_MTU, &hca_qp_attr::path_mtu);
     copy(HCA_ATTR_TIMEOUT, &hca_qp_attr::timeout);
-    copy(HCA_ATTR_RETRY_COUNT, &hca_qp_attr::retry_count);
+    copy(HCA_ATTR_RETRY_CNT, &hca_qp_attr::retry_cnt);
     copy(HCA_ATTR_RNR_RETRY, &hca_qp_attr::rnr_retry);
     copy(HCA_ATTR_RQ_PSN, &hca_qp_attr::rq_psn);
-    copy(HCA_ATTR_READ_DEPTH, &hca_qp_attr::read_depth);
+    copy(HCA_ATTR_MAX_QP_RD_ATOMIC, &hca_qp_attr::max_rd_atomic);
     copy(HCA_ATTR_MIN_RNR_TIMER, &hca_qp_attr::min_rnr_timer);
     copy(HCA_ATTR_SQ_PSN, &hca_qp_attr::sq_psn);
-    copy(HCA_ATTR_RESPONDER_DEPTH, &hca_qp_attr::responder_depth);
-    copy(HCA_ATTR_PEER_QPN, &hca_qp_attr::peer_qpn);
+    copy(HCA_ATTR_MAX_DEST_RD_ATOMIC, &hca_qp_attr::max_dest_rd_atomic);
+    copy(HCA_ATTR_DEST_QPN, &hca_qp_attr::dest_qp_num);
     to.rq_psn &= kLow24;
     to.sq_psn &= kLow24;
 }

@@ -14,14 +14,14 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
         return Errno::kInvalid;
 
     SavedResponses::Room room;
-    if ((mask & HCA_ATTR_RESPONDER_DEPTH) != 0)
-        TRY(SavedResponses::allocate(room, attr.responder_depth));
+    if ((mask & HCA_ATTR_MAX_DEST_RD_ATOMIC) != 0)
+        TRY(SavedResponses::allocate(room, attr.max_dest_rd_atomic));
 
     InGate gate{qp_.owner};
     const hca_qp_state next = (mask & HCA_ATTR_STATE) != 0 ? static_cast<hca_qp_state>(attr.state) : qp_.state();
     TRY(check_modify(qp_, next, attr, mask));
     copy_attributes(qp_.attr, attr, mask);
-    qp_.attr.drain_event = (mask & HCA_ATTR_DRAIN_EVENT) != 0 && attr.drain_event;
+    qp_.attr.en_sqd_async_notify = (mask & HCA_ATTR_EN_SQD_ASYNC_NOTIFY) != 0 && attr.en_sqd_async_notify;
     session_.reliable.adopt(room);
     enter(next, mask);
     gate.run_afterwards();
@@ -33,8 +33,8 @@ void Qp::enter(hca_qp_state next, u32 mask)
     const hca_qp_state previous = qp_.state();
     const hca_qp_attr& attr = qp_.attr;
     qp_.move_to(next, "its owner changed its state");
-    if ((mask & HCA_ATTR_PATH) != 0)
-        qp_.source_port = source_port_for(attr.path.flow_label, qp_.qpn, attr.peer_qpn);
+    if ((mask & HCA_ATTR_AV) != 0)
+        qp_.source_port = source_port_for(attr.av.flow_label, qp_.qpn, attr.dest_qp_num);
 
     if (next == HCA_RESET) {
         reset();
@@ -48,7 +48,7 @@ void Qp::enter(hca_qp_state next, u32 mask)
     } else if (next == HCA_SQD && previous == HCA_SQD) {
         session_.reliable.restock(attr);
     } else if (next == HCA_SQD) {
-        qp_.attr.draining = true;
+        qp_.attr.sq_draining = true;
     }
     notice_drain();
 }
@@ -70,10 +70,10 @@ void Qp::reset()
 
 void Qp::notice_drain()
 {
-    if (!qp_.attr.draining || (qp_.state() == HCA_SQD && qp_.sends.has_started()))
+    if (!qp_.attr.sq_draining || (qp_.state() == HCA_SQD && qp_.sends.has_started()))
         return;
-    qp_.attr.draining = false;
-    if (qp_.attr.drain_event && qp_.state() == HCA_SQD)
+    qp_.attr.sq_draining = false;
+    if (qp_.attr.en_sqd_async_notify && qp_.state() == HCA_SQD)
         env_qp_event(qp_.owner, HCA_EVENT_SQ_DRAINED);
 }
 

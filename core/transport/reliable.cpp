@@ -89,7 +89,7 @@ const char* Reliable::waiting_for(const Endpoint& qp) const
 void Reliable::report(const Endpoint& qp, struct hca_qp_report& report) const
 {
     report.tid = qp.port.tid ? negotiation_.describe() : "off";
-    report.window_packets = flight_.window.packets();
+    report.cwnd = flight_.window.packets();
     report.retries_left = completer_.retries_left();
     report.rnr_retries_left = completer_.rnr_retries_left();
     if (qp.failed())

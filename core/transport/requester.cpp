@@ -66,7 +66,7 @@ bool Requester::send_data(SendEntry& entry)
 
 bool Requester::send_question(SendEntry& entry)
 {
-    if (flight_.questions >= max<u32>(qp_.attr.read_depth, 1))
+    if (flight_.questions >= max<u32>(qp_.attr.max_rd_atomic, 1))
         return false;
     if (!run_.memory.check(buffer_of(qp_, entry))) {
         entry.request.status = HCA_LOCAL_PROTECTION_ERROR;

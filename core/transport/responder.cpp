@@ -17,6 +17,19 @@ Verdict injected_verdict(Run& run, const Packet& packet)
     return {.syndrome = static_cast<u8>(fault.value), .cause = "a fault rule refused a request"};
 }
 
+// An error that ends the connection shows in the completion of the receive that its message uses, if there is one. Only
+// otherwise is it an affiliated event.
+Verdict blame_receive(Run& run, const Packet& packet, Verdict verdict)
+{
+    const bool denied = verdict.syndrome == kNakRemoteAccess;
+    const bool needs_receive = denied && packet.info().operation == HCA_WRITE_IMM;
+    if (verdict.completed || !(run.qp.receives.holding() || (needs_receive && run.take_receive())))
+        return verdict;
+    run.completions.fail_receive(denied ? HCA_LOCAL_ACCESS_ERROR : HCA_REMOTE_INVALID_REQUEST);
+    verdict.completed = true;
+    return verdict;
+}
+
 }  // namespace
 
 void Responder::receive(Run& run, const Packet& packet)
@@ -30,7 +43,7 @@ void Responder::receive(Run& run, const Packet& packet)
         return on_gap(run, expected_ + ahead);
 
     if (const Verdict verdict = execute(run, packet); !verdict.accepted()) [[unlikely]]
-        return refuse(run, verdict);
+        return refuse(run, packet, verdict);
     gap_reported_ = false;
     // A late packet has closed the gap, but those that were dropped beyond it must still come again.
     if (nak_owed_ != 0) [[unlikely]]
@@ -82,8 +95,8 @@ Verdict Responder::answer(Run& run, const Packet& packet)
 {
     if (message_.in_progress())
         return Verdict::invalid("the peer's opcodes were out of order");
-    if (saved_.unfinished() >= max<u32>(run.qp.attr.responder_depth, 1))
-        return Verdict::invalid("the peer had too many READs and atomics in flight");
+    if (saved_.unfinished() >= run.qp.attr.max_dest_rd_atomic)
+        return Verdict::beyond_max_dest_rd_atomic();
     u64 original = 0;
     const Verdict verdict = perform_remote_operation(run, packet, original);
     if (verdict.accepted()) {
@@ -95,10 +108,10 @@ Verdict Responder::answer(Run& run, const Packet& packet)
     return verdict;
 }
 
-void Responder::refuse(Run& run, const Verdict& verdict)
+void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
 {
     if (verdict.syndrome != kRnrNak && verdict.syndrome != kNakSequence) {
-        fatal_ = verdict;
+        fatal_ = blame_receive(run, packet, verdict);
         return;
     }
     if (nak_owed_ == 0)

@@ -25,7 +25,7 @@ private:
     void on_gap(Run& run, Psn psn);
     Verdict execute(Run& run, const Packet& packet);
     Verdict answer(Run& run, const Packet& packet);
-    void refuse(Run& run, const Verdict& verdict);
+    void refuse(Run& run, const Packet& packet, const Verdict& verdict);
     bool send_responses(Run& run);
     bool send_acknowledge(Run& run, Psn psn, u8 syndrome) const;
 

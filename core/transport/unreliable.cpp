@@ -70,13 +70,13 @@ bool Unreliable::send_datagram(Run& run, SendEntry& entry)
     run.charge(length);
     if (ah_ == 0 || ah_ != work.datagram.ah || peer_qpn_ != work.datagram.qpn) {
         run.writer.flush();
-        if (!qp.port.addresses.copy(work.datagram.ah, qp.pd, path_)) {
+        if (!qp.port.addresses.copy(work.datagram.ah, qp.pd, av_)) {
             entry.request.status = HCA_LOCAL_OPERATION_ERROR;
             return false;
         }
         ah_ = work.datagram.ah;
         peer_qpn_ = work.datagram.qpn;
-        run.writer.aim(path_, source_port_for(path_.flow_label, qp.qpn, peer_qpn_));
+        run.writer.aim(av_, source_port_for(av_.flow_label, qp.qpn, peer_qpn_));
     }
     // InfiniBand has a datagram that is too long vanish without an error.
     if (length > qp.port.mtu.load(std::memory_order_relaxed)) {

@@ -27,7 +27,7 @@ private:
     InboundMessage message_;
 
     // Where the run's last datagram went.
-    hca_path path_{};
+    hca_av av_{};
     u32 ah_ = 0;
     u32 peer_qpn_ = 0;
 };

@@ -23,10 +23,10 @@ u16 checksum_of(const Ipv4Header& header)
 
 }  // namespace
 
-Envelope Envelope::outgoing(const hca_path& path, u16 source_port)
+Envelope Envelope::outgoing(const hca_av& av, u16 source_port)
 {
-    const Gid destination = Gid::from_bytes(path.destination);
-    return {Gid::from_bytes(path.source), destination, destination.is_ipv4(), false, kDontFragment, 0, source_port};
+    const Gid destination = Gid::from_bytes(av.destination);
+    return {Gid::from_bytes(av.source), destination, destination.is_ipv4(), false, kDontFragment, 0, source_port};
 }
 
 Envelope Envelope::incoming(const hca_arrival& arrival)
@@ -50,9 +50,9 @@ Envelope Envelope::incoming(const hca_arrival& arrival)
     return envelope;
 }
 
-bool Envelope::answers(const hca_path& path) const
+bool Envelope::answers(const hca_av& av) const
 {
-    return source == Gid::from_bytes(path.destination) && destination == Gid::from_bytes(path.source) &&
+    return source == Gid::from_bytes(av.destination) && destination == Gid::from_bytes(av.source) &&
            ipv4 == source.is_ipv4();
 }
 

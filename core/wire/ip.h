@@ -64,10 +64,10 @@ struct Envelope {
     u16 first_id;
     u16 source_port;
 
-    static Envelope outgoing(const hca_path& path, u16 source_port);
+    static Envelope outgoing(const hca_av& av, u16 source_port);
     static Envelope incoming(const hca_arrival& arrival);
 
-    bool answers(const hca_path& path) const;
+    bool answers(const hca_av& av) const;
 };
 
 // Spreads flows over the ports that RoCEv2 sets aside. Both ends of a connection get the same one.

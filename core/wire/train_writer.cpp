@@ -11,12 +11,12 @@ constexpr u32 kMaxTrainPackets = 64;
 
 }  // namespace
 
-void TrainWriter::aim(const hca_path& path, u16 source_port)
+void TrainWriter::aim(const hca_av& av, u16 source_port)
 {
     flush();
-    train_.path = &path;
+    train_.av = &av;
     train_.source_port = source_port;
-    envelope_ = Envelope::outgoing(path, source_port);
+    envelope_ = Envelope::outgoing(av, source_port);
     seeds_.forget();
 }
 

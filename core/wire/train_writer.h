@@ -23,8 +23,8 @@ public:
     {
     }
 
-    // Sends what has been built, and addresses what follows. `path` must stay as it is until the next flush().
-    void aim(const hca_path& path, u16 source_port);
+    // Sends what has been built, and addresses what follows. `av` must stay as it is until the next flush().
+    void aim(const hca_av& av, u16 source_port);
 
     // A packet is opened, given exactly `payload_bytes` and closed. One that is not closed leaves no trace.
     // False means that the network has no room now.

@@ -16,7 +16,7 @@ constexpr hca_limits limits()
     limits.max_srq = limits.max_srq_wr = limits.max_srq_sge = 0;
     limits.max_qp_wr = (abi::kMaxRingQuanta - abi::kSpareSendQuanta) / abi::kChunkQuanta;
     limits.max_send_sge = limits.max_recv_sge = abi::kMaxFragments;
-    limits.max_read_sge = abi::kMaxReadFragments;
+    limits.max_sge_rd = abi::kMaxReadFragments;
     limits.max_inline = abi::kMaxInline;
     limits.max_cqe = abi::kMaxCqSlots / 2 - 1;
     limits.max_message_bytes = abi::fragment::kLength.largest();

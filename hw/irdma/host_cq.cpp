@@ -69,7 +69,7 @@ u32 HostCq::poll(std::span<hca_wc> out)
             const bool first = replayed_++ == 0;
             const bool may_skip = first && abi::cqe::kSendQueue.set_in(cqe->header());
             const Ledger::Entry request = may_skip ? ledger->take_through(cqe->wqe_index()) : ledger->take_oldest();
-            out[stored] = {.tag = request.tag, .opcode = request.opcode};
+            out[stored] = {.wr_id = request.wr_id, .opcode = request.opcode};
             decode_completion(*cqe, ledger->datagrams(), first, out[stored++]);
         }
         if (ledger == nullptr || replayed_ >= cqe->requests())

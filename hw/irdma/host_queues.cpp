@@ -56,7 +56,7 @@ public:
         const u32 room = quanta_left_in_chunk(next_send_);
         const Position at = next_send_ + (*quanta <= room ? 0 : room);
         send_ledger_.add(
-            {wr.work.tag, static_cast<u16>(ring.index(at)), static_cast<u8>(completion_opcode(wr.work.operation))});
+            {wr.work.wr_id, static_cast<u16>(ring.index(at)), static_cast<u8>(completion_opcode(wr.work.operation))});
         ring.fill_with_nops(next_send_, at);
         ring.post(at, *quanta, wqe);
         next_send_ = at + *quanta;
@@ -71,7 +71,7 @@ public:
         if (receive_ledger_.full())
             return Errno::kNoMemory;
 
-        receive_ledger_.add({.tag = wr.tag, .opcode = HCA_WC_RECEIVE});
+        receive_ledger_.add({.wr_id = wr.wr_id, .opcode = HCA_WC_RECEIVE});
         receives().ring().post(next_receive_, *quanta, wqe);
         next_receive_ += receive_stride_;
         return Errno::kOk;

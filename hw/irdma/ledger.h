@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // What the host half remembers of the requests in one work queue, oldest first. Neither a WQE nor a CQE has room for a
-// request's tag. One side adds under the QP's post lock, and the other removes under the CQ's lock.
+// request's wr_id. One side adds under the QP's post lock, and the other removes under the CQ's lock.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,7 @@ namespace softhca::irdma {
 class Ledger : Immovable {
 public:
     struct Entry {
-        u64 tag;
+        u64 wr_id;
         u16 wqe_index;
         u8 opcode;  // enum hca_wc_opcode
     };

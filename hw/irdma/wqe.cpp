@@ -33,7 +33,6 @@ constexpr Meaning kMeanings[] = {
 };
 
 constexpr Operations kWithImmediate{HCA_SEND_IMM, HCA_WRITE_IMM};
-constexpr Operations kMayBeInline = kSends | kWrites;
 
 constexpr std::pair<abi::Right, hca_access> kRights[] = {
     {abi::kLocalWrite, HCA_LOCAL_WRITE},
@@ -271,7 +270,7 @@ Result<u64> encode_transfer(const hca_send_wr& wr, Dialect dialect, Wqe& wqe)
     if (kReads.has(work.operation) && sges.size() > abi::kMaxReadFragments)
         return Errno::kInvalid;
 
-    const bool is_inline = (work.flags & HCA_INLINE) != 0 && kMayBeInline.has(work.operation);
+    const bool is_inline = (work.flags & HCA_INLINE) != 0;
     auto data = is_inline ? encode_inline(sges, wqe) : encode_fragments(sges, kWithImmediate.has(work.operation), wqe);
     TRY(data.error());
     return *data | encode_operands(work, dialect, wqe);

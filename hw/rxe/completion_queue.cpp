@@ -13,7 +13,7 @@ abi::Cqe encode(const hca_wc& wc)
     if ((wc.flags & HCA_WC_GRH) != 0)
         packet = wc.ip_version == 4 ? abi::kPacketIpv4 : abi::kPacketIpv6;
     return {
-        .wr_id = wc.tag,
+        .wr_id = wc.wr_id,
         .status = wc.status,
         .opcode = wc.opcode,
         .vendor_error = wc.vendor_error,
@@ -31,7 +31,7 @@ abi::Cqe encode(const hca_wc& wc)
 hca_wc decode(const abi::Cqe& cqe)
 {
     hca_wc wc{};
-    wc.tag = cqe.wr_id;
+    wc.wr_id = cqe.wr_id;
     wc.qpn = cqe.qpn;
     wc.length = cqe.length;
     wc.immediate = cqe.immediate_or_key;

@@ -12,7 +12,6 @@ constexpr u32 kPlainFlags = HCA_FENCE | HCA_SIGNALLED | HCA_SOLICITED;
 constexpr u32 kAtomicWriteBytes = 8;
 constexpr Operations kKernelOperations{HCA_FAST_REG, HCA_READ_INV};
 constexpr Operations kWithoutData = kLocalOperations | Operations{HCA_FLUSH};
-constexpr Operations kMayBeInline = kSends | kWrites | Operations{HCA_ATOMIC_WRITE};
 
 // One at a time, because most lists have one entry and a copy of fixed size needs no call.
 hca_status read_sges(const SharedView& slot, size_t offset, u32 count, std::span<Sge> sges, u8& stored)
@@ -39,11 +38,10 @@ hca_status decode_bind(const abi::SendHead::Bind& bind, hca_work& work)
 {
     const u32 access = bind.access & ~u32{HCA_ACCESS_HINTS};
     work.remote_address = bind.address;
-    work.rkey = bind.new_key;
+    // The application chooses only the new key's low byte, and need not fill in the rest.
+    work.rkey = (bind.window_key & ~0xffU) | (bind.new_key & 0xff);
     work.bind = {bind.length, bind.region_key, static_cast<decltype(work.bind.access)>(access), 0};
-    // The core finds the window by the new key, of which the application chooses only the low byte.
-    const bool same_window = bind.new_key >> 8 == bind.window_key >> 8;
-    return same_window && work.bind.access == access ? HCA_SUCCESS : HCA_BIND_ERROR;
+    return work.bind.access == access ? HCA_SUCCESS : HCA_BIND_ERROR;
 }
 
 hca_status decode_operands(const abi::SendHead& head, u32 length, hca_work& work)
@@ -174,7 +172,7 @@ void decode_send(SharedView slot, bool from_process, SendRequest& request, SendP
     const auto head = slot.snapshot<abi::SendHead>(0);
     const auto extent = slot.snapshot<abi::Extent>(abi::kSendExtentOffset);
     hca_work& work = request.work;
-    work.tag = head.wr_id;
+    work.wr_id = head.wr_id;
     if (!kAllOperations.has(head.opcode) || (from_process && kKernelOperations.has(head.opcode))) [[unlikely]] {
         work.operation = HCA_SEND;
         request.status = HCA_LOCAL_OPERATION_ERROR;
@@ -192,7 +190,7 @@ void decode_send(SharedView slot, bool from_process, SendRequest& request, SendP
 void decode_receive(SharedView slot, ReceiveRequest& request, std::span<Sge> sges)
 {
     const auto head = slot.snapshot<abi::ReceiveHead>(0);
-    request = {.tag = head.wr_id};
+    request = {.wr_id = head.wr_id};
     request.status = read_sges(slot, abi::kReceiveDataOffset, head.extent.sge_count, sges, request.sge_count);
 }
 
@@ -203,7 +201,7 @@ Errno encode_send(SharedView slot, const hca_send_wr& wr)
     if (work.operation == HCA_ATOMIC_WRITE && total_length(sges) != kAtomicWriteBytes)
         return Errno::kInvalid;
 
-    abi::SendHead head{work.tag, 0, work.operation, work.flags, work.immediate, {}};
+    abi::SendHead head{work.wr_id, 0, work.operation, work.flags, work.immediate, {}};
     abi::Extent extent{};
     if ((work.flags & HCA_INLINE) != 0 || work.operation == HCA_ATOMIC_WRITE) {
         extent.length = gather_inline(slot, sges);
@@ -219,7 +217,7 @@ Errno encode_send(SharedView slot, const hca_send_wr& wr)
 
 void encode_receive(SharedView slot, const hca_recv_wr& wr)
 {
-    slot.put(0, abi::ReceiveHead{.wr_id = wr.tag, .extent = {.sge_count = wr.sge_count}});
+    slot.put(0, abi::ReceiveHead{.wr_id = wr.wr_id, .extent = {.sge_count = wr.sge_count}});
     write_sges(slot, abi::kReceiveDataOffset, {wr.sges, wr.sge_count});
 }
 

@@ -44,7 +44,7 @@ Fetched DeviceQueues::fetch_send(SendRequest& request, SendPayload payload)
     Wqe wqe;
     const Fetched fetched = take(sends_, wqe);
     if (fetched == Fetched::kRequest) {
-        request.work.tag = request.cookie = wqe.header().index;
+        request.work.wr_id = request.cookie = wqe.header().index;
         decode_send(wqe, of_process_, request, payload);
     }
     return fetched;
@@ -55,7 +55,7 @@ Fetched DeviceQueues::fetch_receive(ReceiveRequest& request, std::span<Sge> sges
     Wqe wqe;
     const Fetched fetched = take(receives_, wqe);
     if (fetched == Fetched::kRequest) {
-        request.tag = request.cookie = wqe.header().index;
+        request.wr_id = request.cookie = wqe.header().index;
         decode_receive(wqe, request, sges);
     }
     return fetched;

@@ -18,7 +18,7 @@ constexpr hca_limits limits()
     limits.max_qp_wr = limits.max_srq_wr = abi::kMaxEntries - 1;
     limits.max_send_sge = abi::kMaxSendSge;
     limits.max_recv_sge = limits.max_srq_sge = abi::kMaxReceiveSge;
-    limits.max_read_sge = 1;
+    limits.max_sge_rd = 1;
     limits.max_inline = abi::kMaxInline;
     limits.max_cqe = kMaxCqCapacity;
     limits.max_multicast_groups = limits.max_group_members = 0;

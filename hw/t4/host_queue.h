@@ -53,9 +53,9 @@ protected:
     }
     void retire_oldest() { oldest_.store(circle().after(oldest()), std::memory_order_release); }
 
-    hca_wc completion(u64 tag, u8 opcode, Outcome outcome) const
+    hca_wc completion(u64 wr_id, u8 opcode, Outcome outcome) const
     {
-        return {.tag = tag,
+        return {.wr_id = wr_id,
                 .qpn = qpn_,
                 .vendor_error = outcome.error,
                 .vlan = HCA_NO_VLAN,

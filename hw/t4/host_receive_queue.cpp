@@ -36,7 +36,7 @@ Errno HostReceiveQueue::post(const hca_recv_wr& wr)
 
     Wqe wqe{};
     encode_receive({wr.sges, wr.sge_count}, wqe);
-    tags_[next_index()] = wr.tag;
+    wr_ids_[next_index()] = wr.wr_id;
     submit(wqe);
     return Errno::kOk;
 }
@@ -47,8 +47,8 @@ void HostReceiveQueue::accept(const Cqe& cqe, SoftwareCq& out)
     if (flushed_ && srq_ == nullptr)
         return;
 
-    const std::optional<u64> tag = takes_a_receive(cqe.opcode) ? retire(cqe.srq_entry) : std::nullopt;
-    if (!tag)
+    const std::optional<u64> wr_id = takes_a_receive(cqe.opcode) ? retire(cqe.srq_entry) : std::nullopt;
+    if (!wr_id)
         return fail_qp();
 
     Outcome outcome = cqe.outcome;
@@ -57,7 +57,7 @@ void HostReceiveQueue::accept(const Cqe& cqe, SoftwareCq& out)
         fail_qp();
     }
 
-    hca_wc wc = completion(*tag, HCA_WC_RECEIVE, outcome);
+    hca_wc wc = completion(*wr_id, HCA_WC_RECEIVE, outcome);
     if (wc.status == HCA_SUCCESS)
         describe_message(cqe, wc);
     out.push(wc);
@@ -69,8 +69,8 @@ void HostReceiveQueue::flush(u32 stop, u32 held_srq_entry, SoftwareCq& out)
     // Each receive that has completed has moved oldest() on.
     u32 left = srq_ != nullptr ? min(held_srq_entry, 1) : outstanding_before(stop);
     for (; left != 0; --left) {
-        if (const std::optional<u64> tag = retire(held_srq_entry))
-            out.push(completion(*tag, HCA_WC_RECEIVE, kFlushOutcome));
+        if (const std::optional<u64> wr_id = retire(held_srq_entry))
+            out.push(completion(*wr_id, HCA_WC_RECEIVE, kFlushOutcome));
     }
 }
 
@@ -81,9 +81,9 @@ std::optional<u64> HostReceiveQueue::retire(u32 srq_entry)
     if (oldest() == end())
         return std::nullopt;
 
-    const u64 tag = tags_[oldest()];
+    const u64 wr_id = wr_ids_[oldest()];
     retire_oldest();
-    return tag;
+    return wr_id;
 }
 
 void HostReceiveQueue::restart(Cursor cursor, u32 next_msn)

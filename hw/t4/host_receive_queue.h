@@ -14,7 +14,7 @@ public:
         : HostQueue(qpn, ring, supervisor), srq_(srq)
     {
     }
-    Errno allocate() { return tags_.allocate(circle().size()); }
+    Errno allocate() { return wr_ids_.allocate(circle().size()); }
 
     Errno post(const hca_recv_wr& wr);
 
@@ -27,7 +27,7 @@ private:
     std::optional<u64> retire(u32 srq_entry);
 
     HostSrq* srq_;
-    Array<u64> tags_;
+    Array<u64> wr_ids_;
     u32 next_msn_ = kFirstMsn;
 };
 

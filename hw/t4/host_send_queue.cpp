@@ -14,7 +14,7 @@ Errno HostSendQueue::post(const hca_send_wr& wr, bool signal_all)
         return Errno::kNoMemory;
 
     requests_[next_index()] = {
-        .tag = wr.work.tag,
+        .wr_id = wr.work.wr_id,
         .length = static_cast<u32>(total_length({wr.sges, wr.sge_count})),
         .operation = wr.work.operation,
         .signalled = signal_all || (wr.work.flags & HCA_SIGNALLED) != 0,
@@ -78,7 +78,7 @@ void HostSendQueue::retire(SoftwareCq& out)
     const u32 index = oldest();
     const Request& request = requests_[index];
     if (request.visible()) {
-        hca_wc wc = completion(request.tag, completion_opcode(request.operation), request.outcome);
+        hca_wc wc = completion(request.wr_id, completion_opcode(request.operation), request.outcome);
         wc.length = wc.status == HCA_SUCCESS ? request.length : 0;
         out.push(wc);
     }

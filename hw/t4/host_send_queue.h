@@ -26,7 +26,7 @@ private:
         bool awaited() const { return !reported && (signalled || is_read()); }
         bool visible() const { return signalled || outcome.error != abi::kNoError; }
 
-        u64 tag;
+        u64 wr_id;
         u32 length;
         u8 operation;
         bool signalled;

@@ -21,12 +21,12 @@ Errno HostSrq::post(const hca_recv_wr& wr)
 
     // There is a backlog only while the next entry is busy, so this keeps the order of posting.
     if (next_is_free()) {
-        submit(wr.tag, {wr.sges, wr.sge_count});
+        submit(wr.wr_id, {wr.sges, wr.sge_count});
         return Errno::kOk;
     }
 
     Waiting& waiting = backlog_[circle.after(backlog_first_, backlog_size_++)];
-    waiting.tag = wr.tag;
+    waiting.wr_id = wr.wr_id;
     waiting.sge_count = wr.sge_count;
     for (u32 i = 0; i < wr.sge_count; ++i)
         waiting.sges[i] = wr.sges[i];
@@ -43,20 +43,20 @@ std::optional<u64> HostSrq::retire_locked(u32 index)
 {
     if (index >= entries_.size() || !entries_[index].busy)
         return std::nullopt;
-    const u64 tag = std::exchange(entries_[index], {}).tag;
+    const u64 wr_id = std::exchange(entries_[index], {}).wr_id;
     --outstanding_;
 
     for (; backlog_size_ != 0 && next_is_free(); --backlog_size_) {
         const Waiting& waiting = backlog_[backlog_first_];
-        submit(waiting.tag, {waiting.sges, waiting.sge_count});
+        submit(waiting.wr_id, {waiting.sges, waiting.sge_count});
         backlog_first_ = ring_.entries().after(backlog_first_);
     }
-    return tag;
+    return wr_id;
 }
 
-void HostSrq::submit(u64 tag, std::span<const Sge> sges)
+void HostSrq::submit(u64 wr_id, std::span<const Sge> sges)
 {
-    entries_[cursor_.index] = {.tag = tag, .busy = true};
+    entries_[cursor_.index] = {.wr_id = wr_id, .busy = true};
 
     Wqe wqe{};
     encode_receive(sges, wqe);

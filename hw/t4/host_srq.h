@@ -19,24 +19,24 @@ public:
     Errno post(const hca_recv_wr& wr);
     u32 backlog() const { return backlog_size_; }
 
-    // Frees an entry, and returns its tag if it was busy. The first takes the lock.
+    // Frees an entry, and returns its wr_id if it was busy. The first takes the lock.
     std::optional<u64> retire(u32 index);
     std::optional<u64> retire_locked(u32 index);
 
 private:
     struct Entry {
-        u64 tag;
+        u64 wr_id;
         bool busy;
     };
 
     struct Waiting {
-        u64 tag;
+        u64 wr_id;
         u32 sge_count;
         Sge sges[abi::kMaxReceiveSge];
     };
 
     bool next_is_free() const { return !entries_[cursor_.index].busy; }
-    void submit(u64 tag, std::span<const Sge> sges);
+    void submit(u64 wr_id, std::span<const Sge> sges);
 
     const WorkRing& ring_;
     SpinLock& lock_;

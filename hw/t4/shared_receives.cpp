@@ -24,7 +24,7 @@ public:
         Wqe wqe;
         const Fetched fetched = ring_.take(cursor_, ring_.slots().distance(cursor_.slot, end), wqe);
         if (fetched == Fetched::kRequest) {
-            request.tag = request.cookie = index;
+            request.wr_id = request.cookie = index;
             decode_receive(wqe, request, sges);
         }
         return fetched;

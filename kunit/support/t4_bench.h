@@ -16,10 +16,10 @@ struct BenchQp final : Supervisor {
 
     void fail_qp() override { failed = true; }
 
-    Errno post(u64 tag, u8 operation, bool signalled, u32 length = 0)
+    Errno post(u64 wr_id, u8 operation, bool signalled, u32 length = 0)
     {
         const Sge sge{.length = length};
-        return sends.post({{.tag = tag, .operation = operation}, &sge, 1}, signalled);
+        return sends.post({{.wr_id = wr_id, .operation = operation}, &sge, 1}, signalled);
     }
 
     Cqe sent(u32 index, abi::Error error = abi::kNoError) const
@@ -60,19 +60,19 @@ public:
         return Errno::kOk;
     }
 
-    void post(BenchQp& to, u64 tag, u8 operation = HCA_WRITE, bool signalled = true, u32 length = 0) const
+    void post(BenchQp& to, u64 wr_id, u8 operation = HCA_WRITE, bool signalled = true, u32 length = 0) const
     {
-        EXPECT(to.post(tag, operation, signalled, length) == Errno::kOk);
+        EXPECT(to.post(wr_id, operation, signalled, length) == Errno::kOk);
     }
-    void receive(BenchQp& to, u64 tag) const { EXPECT(to.receives.post({tag}) == Errno::kOk); }
+    void receive(BenchQp& to, u64 wr_id) const { EXPECT(to.receives.post({wr_id}) == Errno::kOk); }
     void write(const Cqe& cqe) { EXPECT(ring_.produce(cqe)); }
 
-    // Whether a poll yields just these tags. The completions stay in `wcs`.
-    bool yields(std::initializer_list<u64> tags)
+    // Whether a poll yields just these wr_ids. The completions stay in `wcs`.
+    bool yields(std::initializer_list<u64> wr_ids)
     {
-        bool same = cq.poll(wcs) == tags.size();
-        for (size_t i = 0; same && i < tags.size(); ++i)
-            same = wcs[i].tag == tags.begin()[i];
+        bool same = cq.poll(wcs) == wr_ids.size();
+        for (size_t i = 0; same && i < wr_ids.size(); ++i)
+            same = wcs[i].wr_id == wr_ids.begin()[i];
         return same;
     }
 

@@ -155,8 +155,8 @@ env_sent env_train_send(env_qp* qp, const hca_train* train)
     const Ipv4Header ip{.version_and_length = 0x45,
                         .id = train->first_id,
                         .fragment = kDontFragment,
-                        .source = Gid::from_bytes(train->path->source).ipv4(),
-                        .destination = Gid::from_bytes(train->path->destination).ipv4()};
+                        .source = Gid::from_bytes(train->av->source).ipv4(),
+                        .destination = Gid::from_bytes(train->av->destination).ipv4()};
     qp->peer->inbox.push_back({&qp->pages[qp->used], *train, ip});
     qp->used += round_up(train->bytes, 64);
     return ENV_SENT;

@@ -71,14 +71,15 @@ private:
     static void connect(env_qp& qp, env_qp& peer)
     {
         qp.peer = &peer;
-        hca_qp_attr attr{.access = HCA_REMOTE_WRITE, .peer_qpn = hca_qp_number(peer.core), .path_mtu = kMtu, .port = 1};
-        store_unaligned(attr.path.source, Gid::from_ipv4(1));
-        store_unaligned(attr.path.destination, Gid::from_ipv4(1));
-        for (const u32 mask :
-             {HCA_ATTR_ACCESS | HCA_ATTR_PKEY_INDEX | HCA_ATTR_PORT,
-              HCA_ATTR_PATH | HCA_ATTR_PATH_MTU | HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN | HCA_ATTR_RESPONDER_DEPTH |
-                  HCA_ATTR_MIN_RNR_TIMER,
-              HCA_ATTR_SQ_PSN | HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_READ_DEPTH}) {
+        hca_qp_attr attr{
+            .access = HCA_REMOTE_WRITE, .dest_qp_num = hca_qp_number(peer.core), .path_mtu = kMtu, .port = 1};
+        store_unaligned(attr.av.source, Gid::from_ipv4(1));
+        store_unaligned(attr.av.destination, Gid::from_ipv4(1));
+        for (const u32 mask : {HCA_ATTR_ACCESS | HCA_ATTR_PKEY_INDEX | HCA_ATTR_PORT,
+                               HCA_ATTR_AV | HCA_ATTR_PATH_MTU | HCA_ATTR_DEST_QPN | HCA_ATTR_RQ_PSN |
+                                   HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER,
+                               HCA_ATTR_SQ_PSN | HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY |
+                                   HCA_ATTR_MAX_QP_RD_ATOMIC}) {
             ++attr.state;
             must(hca_qp_modify(qp.core, &attr, mask | HCA_ATTR_STATE));
         }

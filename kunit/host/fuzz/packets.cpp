@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size)
     Pair pair{Scene{.format = type == HCA_QP_UC ? 0 : format,
                     .qp = {.type = type, .caps = {8, 8, 2, 2, 0}},
                     .cq_entries = 16,
-                    .connection = {.ipv6 = input.ConsumeBool(), .mtu = 256, .retry_count = 1, .responder_depth = 2}}};
+                    .connection = {.ipv6 = input.ConsumeBool(), .mtu = 256, .retry_cnt = 1, .max_dest_rd_atomic = 2}}};
     End& victim = pair.server;
     pair.to_client.down = true;
     victim.host.conditions.piece_bytes = input.below(64);

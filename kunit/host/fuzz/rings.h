@@ -17,7 +17,7 @@ int fuzz_rings(const char* format, const u8* data, size_t size)
     host.conditions.send_budget = input.PickValueInArray({256 * kKiB, 1U});
     User user{host, input};
     End peer{world.add_host({.batching = true}), {.type = user.qp().type, .caps = {8, 8, 1, 1, 0}}, 64};
-    const Connection connection{.mtu = 256, .retry_count = 1, .rnr_retry = 1};
+    const Connection connection{.mtu = 256, .retry_cnt = 1, .rnr_retry = 1};
     connect(user.qp(), peer.qp, connection);
     const Region& local = user.expose(1000);
     const Region& remote = peer.expose(1000);

@@ -8,7 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size)
 {
     constexpr u32 kBytes = 260 * kKiB;
     Input input{data, size};
-    const Connection connection{.mtu = 4096, .retry_count = 1};
+    const Connection connection{.mtu = 4096, .retry_cnt = 1};
     Pair pair{Scene{.format = input.below(format_count()),
                     .tid = true,
                     .tid_flows = input.below(3),

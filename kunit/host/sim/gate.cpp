@@ -36,11 +36,11 @@ Qp& tracing(env_qp* owner)
 
 Envelope envelope_of(const hca_train& train)
 {
-    Envelope ip{.flow_label = train.path->flow_label, .id = train.first_id, .source_port = train.source_port};
-    std::memcpy(ip.source.data(), train.path->source, ip.source.size());
-    std::memcpy(ip.destination.data(), train.path->destination, ip.destination.size());
-    ip.traffic_class = train.path->traffic_class;
-    ip.hop_limit = train.path->hop_limit;
+    Envelope ip{.flow_label = train.av->flow_label, .id = train.first_id, .source_port = train.source_port};
+    std::memcpy(ip.source.data(), train.av->source, ip.source.size());
+    std::memcpy(ip.destination.data(), train.av->destination, ip.destination.size());
+    ip.traffic_class = train.av->traffic_class;
+    ip.hop_limit = train.av->hop_limit;
     return ip;
 }
 

@@ -55,12 +55,12 @@ Address Host::address(bool ipv6) const
     return ipv6 ? Address{0x20, 0x01, 0x0d, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, number_} : ipv4(192, 0, 2, number_);
 }
 
-hca_path Host::path_to(const Address& destination) const
+hca_av Host::av_to(const Address& destination) const
 {
-    hca_path path{.interface = 2, .hop_limit = 64};
-    std::memcpy(path.source, address(!is_ipv4(destination)).data(), sizeof(path.source));
-    std::memcpy(path.destination, destination.data(), sizeof(path.destination));
-    return path;
+    hca_av av{.interface = 2, .hop_limit = 64};
+    std::memcpy(av.source, address(!is_ipv4(destination)).data(), sizeof(av.source));
+    std::memcpy(av.destination, destination.data(), sizeof(av.destination));
+    return av;
 }
 
 bool Host::accepts(const Address& destination) const
@@ -109,13 +109,13 @@ Created<Pd> Host::create_pd(Process* process, Call* call)
     return adopt(std::move(pd), Object::kPd, error);
 }
 
-Created<Ah> Host::create_ah(Pd& pd, const hca_path& path, Call* call)
+Created<Ah> Host::create_ah(Pd& pd, const hca_av& av, Call* call)
 {
     auto ah = std::make_unique<Ah>(*this);
     std::optional<AtomicContext> atomic;
     if (call == nullptr)
         atomic.emplace();
-    const int error = hca_ah_create(pd.handle, &path, !atomic, call, &ah->handle);
+    const int error = hca_ah_create(pd.handle, &av, !atomic, call, &ah->handle);
     return adopt(std::move(ah), Object::kAh, error);
 }
 

@@ -42,7 +42,7 @@ public:
     ~Host();
 
     Address address(bool ipv6 = false) const;
-    hca_path path_to(const Address& destination) const;
+    hca_av av_to(const Address& destination) const;
     const hca_limits& limits() const { return hca_format(config.format)->limits; }
     hca_census census() const;
     u64 counter(hca_counter which) const { return counters[which]; }
@@ -50,7 +50,7 @@ public:
     // A `process` and a `call` make the object a process's. Without them it is a kernel consumer's.
     Created<Process> open(Call& call);
     Created<Pd> create_pd(Process* process = nullptr, Call* call = nullptr);
-    Created<Ah> create_ah(Pd& pd, const hca_path& path, Call* call = nullptr);
+    Created<Ah> create_ah(Pd& pd, const hca_av& av, Call* call = nullptr);
     Created<Cq> create_cq(u32 entries, Process* process = nullptr, Call* call = nullptr);
     Created<Srq> create_srq(Pd& pd, hca_srq_attr attr, Call* call = nullptr);
     Created<Qp> create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& options = {}, Call* call = nullptr);

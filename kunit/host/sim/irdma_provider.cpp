@@ -26,9 +26,9 @@ u64 take_oldest(OwnQueue& queue)
         if (queue.posted.empty())
             die("a replay ran past the newest request");
     }
-    const u64 tag = queue.posted.front().tag;
+    const u64 wr_id = queue.posted.front().wr_id;
     queue.posted.pop_front();
-    return tag;
+    return wr_id;
 }
 
 u64 take_through(OwnQueue& queue, u32 index)
@@ -37,7 +37,7 @@ u64 take_through(OwnQueue& queue, u32 index)
         const OwnQueue::Posted oldest = queue.posted.front();
         queue.posted.pop_front();
         if (queue.ring.index(oldest.at) == index)
-            return oldest.tag;
+            return oldest.wr_id;
     }
     die("a CQE names no outstanding request");
 }
@@ -52,20 +52,20 @@ void note_progress(u64& header, const OwnQueue& queue)
 
 }  // namespace
 
-void OwnQueue::put(Wqe wqe, u32 quanta, u64 tag)
+void OwnQueue::put(Wqe wqe, u32 quanta, u64 wr_id)
 {
     while (stride == 0 && quanta > quanta_left_in_chunk(head)) {
         ring.fill_with_nops(head, head + 1);
         posted.push_back({head++, 0});
     }
     ring.post(head, quanta, wqe);
-    posted.push_back({head, tag});
+    posted.push_back({head, wr_id});
     head += stride == 0 ? quanta : stride;
 }
 
-void OwnQp::post(const Wqe& wqe, u32 quanta, u64 tag)
+void OwnQp::post(const Wqe& wqe, u32 quanta, u64 wr_id)
 {
-    sends.put(wqe, quanta, tag);
+    sends.put(wqe, quanta, wr_id);
     provider.doorbell = qp.number;
 }
 
@@ -75,15 +75,15 @@ void OwnQp::post(const Request& request)
     const hca_send_wr wr{request.work, request.sges.data(), static_cast<u32>(request.sges.size())};
     auto quanta = encode_send(wr, Dialect::of(qp.type), wqe);
     require(static_cast<bool>(quanta), "the request has no WQE");
-    post(wqe, *quanta, request.work.tag);
+    post(wqe, *quanta, request.work.wr_id);
 }
 
-void OwnQp::receive(const Sges& sges, u64 tag)
+void OwnQp::receive(const Sges& sges, u64 wr_id)
 {
     Wqe wqe{};
-    auto quanta = encode_receive({tag, sges.data(), static_cast<u32>(sges.size())}, wqe);
+    auto quanta = encode_receive({wr_id, sges.data(), static_cast<u32>(sges.size())}, wqe);
     require(static_cast<bool>(quanta), "the receive has no WQE");
-    receives.put(wqe, *quanta, tag);
+    receives.put(wqe, *quanta, wr_id);
 }
 
 void OwnCq::consume(u32 count)
@@ -116,7 +116,7 @@ std::vector<Polled> OwnCq::poll(size_t most)
             consume(size);
             break;
         }
-        polled.tag = failed ? take_oldest(queue) : take_through(queue, abi::cqe::kWqeIndex.of(header));
+        polled.wr_id = failed ? take_oldest(queue) : take_through(queue, abi::cqe::kWqeIndex.of(header));
         found.push_back(polled);
         if (failed && abi::cqe::kMajor.of(header) == abi::kFlushMajor && !queue.posted.empty())
             note_progress(header, queue);

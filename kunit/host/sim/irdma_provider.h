@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// A process's side of the irdma format. Its polling has the stock provider's habits, which the device must work around.
+// A process's side of the irdma format. Its polling has the stock provider's history, which the device must work
+// around.
 #pragma once
 
 #include "hw/irdma/wqe.h"
@@ -21,11 +22,11 @@ struct Buffer {
 struct OwnQueue {
     struct Posted {
         Position at;
-        u64 tag;
+        u64 wr_id;
     };
 
     // Copies a WQE in, after any padding.
-    void put(Wqe wqe, u32 quanta, u64 tag);
+    void put(Wqe wqe, u32 quanta, u64 wr_id);
     u64& header(Position at) const { return words[ring.index(at) * abi::kQuantumWords + abi::kHeaderWord]; }
 
     u64* words;
@@ -40,8 +41,8 @@ class Provider;
 struct OwnQp {
     // Writes a WQE and stores to the doorbell page. Nothing happens until the process is scanned.
     void post(const Request& request);
-    void post(const Wqe& wqe, u32 quanta, u64 tag = 0);
-    void receive(const Sges& sges, u64 tag = 0);
+    void post(const Wqe& wqe, u32 quanta, u64 wr_id = 0);
+    void receive(const Sges& sges, u64 wr_id = 0);
 
     Provider& provider;
     Qp& qp;
@@ -51,7 +52,7 @@ struct OwnQp {
 };
 
 struct Polled {
-    u64 tag;
+    u64 wr_id;
     std::array<u64, 2 * abi::kQuantumWords> words;  // The entry, and any extension.
 
     u64 header() const { return words[abi::kHeaderWord]; }

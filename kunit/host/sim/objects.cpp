@@ -129,19 +129,20 @@ int Cq::release()
     return 0;
 }
 
-int Srq::try_receive(const Sges& sges, u64 tag)
+int Srq::try_receive(const Sges& sges, u64 wr_id)
 {
     const AtomicContext atomic;
-    const env_recv_wr wr{.wr = {tag, sges.data(), static_cast<u32>(sges.size())}};
-    const env_recv_wr* bad = nullptr;
+    const env_recv_wr wr{.wr = {wr_id, sges.data(), static_cast<u32>(sges.size())}};
+    const env_recv_wr untouched{};
+    const env_recv_wr* bad = &untouched;
     const int error = hca_srq_post(handle, &wr, &bad);
-    require(error == 0 || bad == &wr, "a refused receive was not pointed out");
+    require(bad == (error == 0 ? &untouched : &wr), "bad_wr is written on failure, and only then");
     return error;
 }
 
-void Srq::receive(const Sges& sges, u64 tag)
+void Srq::receive(const Sges& sges, u64 wr_id)
 {
-    if (const int error = try_receive(sges, tag))
+    if (const int error = try_receive(sges, wr_id))
         fail("an SRQ refused a receive with " + std::to_string(error));
 }
 

@@ -172,8 +172,8 @@ private:
 struct Srq : Object, env_srq {
     using Object::Object;
 
-    int try_receive(const Sges& sges, u64 tag = 0);
-    void receive(const Sges& sges, u64 tag = 0);
+    int try_receive(const Sges& sges, u64 wr_id = 0);
+    void receive(const Sges& sges, u64 wr_id = 0);
     int modify(hca_srq_attr wanted, u32 mask, Call* call = nullptr);
     hca_srq_attr query() const;
 
@@ -195,9 +195,9 @@ struct Connection {
     u32 mtu = 1024;
     u32 access = kRemoteAccess;
     u8 timeout = 12;  // 16.8 ms
-    u8 retry_count = 7, rnr_retry = 7;
+    u8 retry_cnt = 7, rnr_retry = 7;
     u8 min_rnr_timer = 1;  // 10 us
-    u8 read_depth = 16, responder_depth = 16;
+    u8 max_rd_atomic = 16, max_dest_rd_atomic = 16;
     u32 qkey = kQkey;
     u8 traffic_class = 0, hop_limit = 64;
     u32 flow_label = 0;
@@ -225,8 +225,8 @@ struct Qp : Object, env_qp {
     int try_post(const Request& request) { return try_post_chain({&request, 1}); }
     int try_post_chain(std::span<const Request> chain, size_t* accepted = nullptr);
     void post(const Request& request);
-    int try_receive(const Sges& sges, u64 tag = 0);
-    void receive(const Sges& sges, u64 tag = 0);
+    int try_receive(const Sges& sges, u64 wr_id = 0);
+    void receive(const Sges& sges, u64 wr_id = 0);
     // A process's system call after posting. The QP runs within it.
     void doorbell();
 

@@ -38,18 +38,18 @@ Region& End::expose_word(u64 value)
     return region;
 }
 
-void End::receive(const Sges& sges, u64 tag)
+void End::receive(const Sges& sges, u64 wr_id)
 {
     if (srq != nullptr)
-        srq->receive(sges, tag);
+        srq->receive(sges, wr_id);
     else
-        qp.receive(sges, tag);
+        qp.receive(sges, wr_id);
 }
 
-Region& End::expect(size_t bytes, u64 tag)
+Region& End::expect(size_t bytes, u64 wr_id)
 {
     Region& region = expose(bytes, HCA_LOCAL_WRITE);
-    receive(region.sge(), tag);
+    receive(region.sge(), wr_id);
     return region;
 }
 
@@ -61,7 +61,7 @@ hca_wc End::execute(const Request& request)
 
 Request End::addressed(Request request, const End& peer, bool ipv6)
 {
-    const Ah& ah = *host.create_ah(pd, host.path_to(peer.host.address(ipv6)));
+    const Ah& ah = *host.create_ah(pd, host.av_to(peer.host.address(ipv6)));
     return request.to(ah.number(), peer.qp.number, peer.qp.query().qkey);
 }
 

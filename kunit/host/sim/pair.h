@@ -16,9 +16,9 @@ struct End {
     Region& expose(size_t bytes, u32 access = kAllAccess, Layout layout = Layout::kScattered, u32 page_offset = 0);
     Region& expose_word(u64 value);
     // Posts to the SRQ if there is one.
-    void receive(const Sges& sges, u64 tag = 0);
+    void receive(const Sges& sges, u64 wr_id = 0);
     // Posts a receive of new memory.
-    Region& expect(size_t bytes, u64 tag = 0);
+    Region& expect(size_t bytes, u64 wr_id = 0);
     // Posts, and runs the world until the next send completion.
     hca_wc execute(const Request& request);
     // Makes a datagram of `request`.

@@ -28,11 +28,11 @@ u32 Qp::mask_for(hca_qp_state state) const
         mask |= HCA_ATTR_PKEY_INDEX | (datagram ? HCA_ATTR_QKEY : HCA_ATTR_ACCESS);
         mask |= type != HCA_QP_GSI ? HCA_ATTR_PORT : 0;
     } else if (state == HCA_RTR && !datagram) {
-        mask |= HCA_ATTR_PATH | HCA_ATTR_PATH_MTU | HCA_ATTR_PEER_QPN | HCA_ATTR_RQ_PSN;
-        mask |= reliable ? HCA_ATTR_RESPONDER_DEPTH | HCA_ATTR_MIN_RNR_TIMER : 0;
+        mask |= HCA_ATTR_AV | HCA_ATTR_PATH_MTU | HCA_ATTR_DEST_QPN | HCA_ATTR_RQ_PSN;
+        mask |= reliable ? HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER : 0;
     } else if (state == HCA_RTS) {
         mask |= HCA_ATTR_SQ_PSN;
-        mask |= reliable ? HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_READ_DEPTH : 0;
+        mask |= reliable ? HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC : 0;
     }
     return mask;
 }
@@ -40,24 +40,24 @@ u32 Qp::mask_for(hca_qp_state state) const
 hca_qp_attr Qp::attributes_for(const Qp& peer, const Connection& connection) const
 {
     hca_qp_attr attr{
-        .path = host.path_to(peer.host.address(connection.ipv6)),
+        .av = host.av_to(peer.host.address(connection.ipv6)),
         .access = connection.access,
         .qkey = connection.qkey,
-        .peer_qpn = peer.number,
+        .dest_qp_num = peer.number,
         .rq_psn = peer.first_psn,
         .sq_psn = first_psn,
         .path_mtu = connection.mtu,
         .port = 1,
         .timeout = connection.timeout,
-        .retry_count = connection.retry_count,
+        .retry_cnt = connection.retry_cnt,
         .rnr_retry = connection.rnr_retry,
         .min_rnr_timer = connection.min_rnr_timer,
-        .read_depth = connection.read_depth,
-        .responder_depth = connection.responder_depth,
+        .max_rd_atomic = connection.max_rd_atomic,
+        .max_dest_rd_atomic = connection.max_dest_rd_atomic,
     };
-    attr.path.flow_label = connection.flow_label;
-    attr.path.hop_limit = connection.hop_limit;
-    attr.path.traffic_class = connection.traffic_class;
+    attr.av.flow_label = connection.flow_label;
+    attr.av.hop_limit = connection.hop_limit;
+    attr.av.traffic_class = connection.traffic_class;
     return attr;
 }
 
@@ -103,9 +103,10 @@ int Qp::try_post_chain(std::span<const Request> chain, size_t* accepted)
         links[i] = {&chain[i], i + 1 < chain.size() ? &links[i + 1] : nullptr};
 
     const AtomicContext atomic;
-    const env_send_wr* bad = nullptr;
+    const env_send_wr untouched{};
+    const env_send_wr* bad = &untouched;
     const int error = hca_qp_post_send(handle, links.data(), &bad);
-    require(error == 0 || bad != nullptr, "a refused request was not pointed out");
+    require((error == 0) == (bad == &untouched), "bad_wr is written on failure, and only then");
     if (accepted != nullptr)
         *accepted = error == 0 ? chain.size() : bad - links.data();
     return error;
@@ -117,17 +118,20 @@ void Qp::post(const Request& request)
         fail("operation " + std::to_string(request.work.operation) + " was refused with " + std::to_string(error));
 }
 
-int Qp::try_receive(const Sges& sges, u64 tag)
+int Qp::try_receive(const Sges& sges, u64 wr_id)
 {
     const AtomicContext atomic;
-    const env_recv_wr wr{.wr = {tag, sges.data(), static_cast<u32>(sges.size())}};
-    const env_recv_wr* bad = nullptr;
-    return hca_qp_post_recv(handle, &wr, &bad);
+    const env_recv_wr wr{.wr = {wr_id, sges.data(), static_cast<u32>(sges.size())}};
+    const env_recv_wr untouched{};
+    const env_recv_wr* bad = &untouched;
+    const int error = hca_qp_post_recv(handle, &wr, &bad);
+    require(bad == (error == 0 ? &untouched : &wr), "bad_wr is written on failure, and only then");
+    return error;
 }
 
-void Qp::receive(const Sges& sges, u64 tag)
+void Qp::receive(const Sges& sges, u64 wr_id)
 {
-    if (const int error = try_receive(sges, tag))
+    if (const int error = try_receive(sges, wr_id))
         fail("a receive was refused with " + std::to_string(error));
 }
 

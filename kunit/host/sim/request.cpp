@@ -20,9 +20,9 @@ Request make(hca_operation operation, Sges sges = {}, Remote remote = {})
 
 }  // namespace
 
-Request& Request::tagged(u64 tag)
+Request& Request::with_id(u64 wr_id)
 {
-    work.tag = tag;
+    work.wr_id = wr_id;
     return *this;
 }
 

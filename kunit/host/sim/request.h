@@ -21,7 +21,7 @@ struct Request {
     hca_work work{};
     Sges sges;
 
-    Request& tagged(u64 tag);
+    Request& with_id(u64 wr_id);
     Request& unsignalled();
     Request& flagged(hca_send_flag flag);
     // For a SEND or WRITE. `value` is a number; verbs keep it in wire order.

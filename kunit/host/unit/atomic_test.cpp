@@ -68,18 +68,18 @@ TEST_P(WithAtomics, ALaterAckDoesNotCompleteAnUnansweredAtomic)
     Region& original = pair.client.expose_word(0);
     pair.to_client.drop_next(kAtomicAcknowledge);
 
-    pair.client.qp.post(fetch_add(original.sge(), counter.at(), 2).tagged(1));
-    pair.client.qp.post(write({}, {}).tagged(2));
+    pair.client.qp.post(fetch_add(original.sge(), counter.at(), 2).with_id(1));
+    pair.client.qp.post(write({}, {}).with_id(2));
 
-    EXPECT_EQ(pair.client.send_cq.await().tag, 1U);
+    EXPECT_EQ(pair.client.send_cq.await().wr_id, 1U);
     EXPECT_EQ(original.word(), 40U);
-    EXPECT_EQ(pair.client.send_cq.await().tag, 2U);
+    EXPECT_EQ(pair.client.send_cq.await().wr_id, 2U);
     EXPECT_EQ(counter.word(), 42U);
 }
 
 TEST_P(WithAtomics, AtomicsAndReadsShareTheDepth)
 {
-    Pair pair{scene({.read_depth = 2})};
+    Pair pair{scene({.max_rd_atomic = 2})};
     const hca_sge local = pair.client.expose(8).sge();
     const Remote remote = pair.server.expose(8).at();
     pair.to_server.down = true;

@@ -9,12 +9,12 @@ namespace {
 struct Requester : Pair {
     explicit Requester(const Scene& scene) : Pair(scene), local(client.expose(4 * kKiB)) { to_server.down = true; }
 
-    // They are tagged with their positions, and sent.
+    // They are with_id with their positions, and sent.
     void post(std::vector<Request> requests)
     {
-        u64 tag = 0;
+        u64 wr_id = 0;
         for (Request& request : requests)
-            client.qp.post(request.tagged(tag++));
+            client.qp.post(request.with_id(wr_id++));
         answers(world, {});
     }
     void post_writes(size_t count) { post(std::vector<Request>(count, write(local.sge(0, 8), {}))); }
@@ -33,7 +33,7 @@ struct Requester : Pair {
     {
         return psns_of(answers(world, packets), client.qp.first_psn);
     }
-    Numbers completed() { return tags_of(client.send_cq.poll()); }
+    Numbers completed() { return wr_ids_of(client.send_cq.poll()); }
 
     Region& local;
 };
@@ -98,7 +98,7 @@ TEST_P(EveryFormat, ASequenceNakAcknowledgesWhatCameBefore)
 
 TEST_P(EveryFormat, SequenceNaksWithoutProgressEndInRetryExceeded)
 {
-    Requester peer{scene({.retry_count = 2})};
+    Requester peer{scene({.retry_cnt = 2})};
     peer.post_writes(2);
     peer.to_server.filter = [&](Packet&) {
         peer.world.inject(peer.ack(0, kNakSequence));

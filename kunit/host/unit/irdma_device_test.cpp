@@ -31,8 +31,8 @@ TEST_F(IrdmaDevice, WqesOfEverySizeCrossChunksAndLaps)
         for (u32 part = world.random.between(1, 13); part != 0; --part)
             sges.push_back(local.sge(sges.size() * 7, 7));
         const size_t bytes = sges.size() * 7;
-        qp.post(write(sges, remote.at(round)).tagged(round));
-        ASSERT_EQ(settled_tags(), Numbers{round});
+        qp.post(write(sges, remote.at(round)).with_id(round));
+        ASSERT_EQ(settled_wr_ids(), Numbers{round});
         ASSERT_EQ(remote.bytes(round, bytes), local.bytes(0, bytes));
     }
     EXPECT_GT(qp.sends.head, 4 * qp.sends.ring.quanta());
@@ -45,7 +45,7 @@ TEST_F(IrdmaDevice, AnImmediateTakesASecondSlotEvenAcrossTheWrap)
         const bool extended = round % 3 != 0;
         peer.execute(extended ? write(remote.sge(0, 8), local.at()).with_immediate(round) : send(remote.sge(0, 8)));
         const Polled polled = only();
-        ASSERT_EQ(polled.tag, round);
+        ASSERT_EQ(polled.wr_id, round);
         ASSERT_EQ(abi::cqe::kOpcode.of(polled.header()), extended ? 0x0bU : 0x04U);
         ASSERT_EQ(polled.words[4], extended ? round : 0);
         ASSERT_EQ(abi::extension::kHasImmediate.set_in(polled.words[7]), extended);
@@ -76,12 +76,12 @@ TEST_F(IrdmaDevice, ArmingFiresOnceAndHeedsSolicitation)
 
 TEST_F(IrdmaDevice, TheFailingRequestIsBlamedAndNotAnUnsignalledOneBeforeIt)
 {
-    qp.post(small_write().tagged(1).unsignalled());
-    qp.post(write(Sges(13, local.sge(0, 1)), remote.at()).tagged(2).unsignalled());
-    qp.post(bad_write().tagged(3).unsignalled());
-    qp.post(small_write().tagged(4).unsignalled());
+    qp.post(small_write().with_id(1).unsignalled());
+    qp.post(write(Sges(13, local.sge(0, 1)), remote.at()).with_id(2).unsignalled());
+    qp.post(bad_write().with_id(3).unsignalled());
+    qp.post(small_write().with_id(4).unsignalled());
     const auto polled = settle();
-    EXPECT_EQ(tags(polled), (Numbers{3, 4}));
+    EXPECT_EQ(wr_ids(polled), (Numbers{3, 4}));
     EXPECT_EQ(minors(polled), (Numbers{abi::kRemoteAccessError, abi::kFlushed}));
     EXPECT_EQ(cq.consumed, 1U);
 }
@@ -89,7 +89,7 @@ TEST_F(IrdmaDevice, TheFailingRequestIsBlamedAndNotAnUnsignalledOneBeforeIt)
 TEST_F(IrdmaDevice, AnEmptyQueueGetsNoFlushEntry)
 {
     qp.qp.move_to(HCA_ERR);
-    EXPECT_EQ(settled_tags(), Numbers{});
+    EXPECT_EQ(settled_wr_ids(), Numbers{});
     EXPECT_EQ(cq.consumed, 0U);
 }
 
@@ -100,12 +100,12 @@ TEST_F(IrdmaDevice, LatePostsCompleteOnceAndNoEntryFindsItsQueueEmpty)
     std::multiset<u64> posted, reported;
     const auto collect = [&](size_t most) {
         for (const Polled& polled : cq.poll(most))
-            reported.insert(polled.tag);
+            reported.insert(polled.wr_id);
     };
     for (u32 step = 0; step < 3000; ++step) {
         const u32 choice = world.random.below(4);
         if (choice == 0 && qp.sends.posted.size() < 20) {
-            qp.post(write(Sges(world.random.between(1, 13), local.sge(0, 1)), remote.at()).tagged(step));
+            qp.post(write(Sges(world.random.between(1, 13), local.sge(0, 1)), remote.at()).with_id(step));
             posted.insert(step);
         } else if (choice == 1 && qp.receives.posted.size() < 7) {
             qp.receive(local.sge(), step);
@@ -134,20 +134,20 @@ TEST_F(IrdmaDevice, AReceivePostedAfterAWholeLapOfReplayIsStillFlushed)
     }
     EXPECT_EQ(cq.poll().size(), 2U);
     qp.receive(local.sge(), 77);
-    EXPECT_EQ(settled_tags(), Numbers{77});
+    EXPECT_EQ(settled_wr_ids(), Numbers{77});
 }
 
 TEST_F(IrdmaDevice, ResetKeepsPositionsAndWithdrawsTheFlushEntry)
 {
-    qp.post(bad_write().tagged(1));
+    qp.post(bad_write().with_id(1));
     run();
-    qp.post(small_write().tagged(2));
+    qp.post(small_write().with_id(2));
     ASSERT_EQ(qp.qp.move_to(HCA_RESET), 0);
     ASSERT_EQ(peer.qp.move_to(HCA_RESET), 0);
     connect(qp.qp, peer.qp);
 
-    qp.post(bad_write().tagged(3));
-    EXPECT_EQ(settled_tags(), Numbers{3});
+    qp.post(bad_write().with_id(3));
+    EXPECT_EQ(settled_wr_ids(), Numbers{3});
 }
 
 TEST_F(IrdmaDevice, ADatagramThatIsTooLongCostsOneReceive)
@@ -155,7 +155,7 @@ TEST_F(IrdmaDevice, ADatagramThatIsTooLongCostsOneReceive)
     End sender{peer.host, {.type = HCA_QP_UD}};
     OwnQp& datagrams = provider.create_qp(cq, cq, {.type = HCA_QP_UD});
     connect(datagrams.qp, sender.qp);
-    Ah& ah = *peer.host.create_ah(sender.pd, peer.host.path_to(provider.host.address()));
+    Ah& ah = *peer.host.create_ah(sender.pd, peer.host.av_to(provider.host.address()));
     datagrams.receive(local.sge(0, 50), 1);
     datagrams.receive(local.sge(), 2);
     const Request request = send(sender.expose(100).sge()).to(ah.number(), datagrams.qp.number, kQkey);
@@ -164,7 +164,7 @@ TEST_F(IrdmaDevice, ADatagramThatIsTooLongCostsOneReceive)
     EXPECT_EQ(abi::cqe::kMajor.of(only().header()), abi::kLoneMajor);
     sender.execute(request);
     const Polled polled = only();
-    EXPECT_EQ(polled.tag, 2U);
+    EXPECT_EQ(polled.wr_id, 2U);
     EXPECT_EQ(polled.words[0], 140U);
     EXPECT_EQ(polled.words[2], u64{datagrams.qp.number} << 32 | sender.qp.number);
     EXPECT_TRUE(abi::cqe::kIpv4.set_in(polled.header()));
@@ -249,7 +249,7 @@ TEST_F(IrdmaDevice, DeregisteringItsRingsFailsAQpOnly)
     OwnQp& victim = connected_qp();
     victim.receive(local.sge(), 5);
     ASSERT_EQ(victim.buffer.region.destroy(), 0);
-    EXPECT_EQ(settled_tags(), Numbers{5});
+    EXPECT_EQ(settled_wr_ids(), Numbers{5});
     EXPECT_EQ(victim.qp.events, Events{HCA_EVENT_QP_FATAL});
     expect_still_working();
 }
@@ -259,7 +259,7 @@ TEST_F(IrdmaDevice, DeregisteringItsRingFailsACq)
     ASSERT_EQ(cq.buffer.region.destroy(), 0);
     EXPECT_EQ(cq.cq.events, Events{HCA_EVENT_CQ_ERROR});
     qp.post(small_write());
-    EXPECT_EQ(settled_tags(), Numbers{});
+    EXPECT_EQ(settled_wr_ids(), Numbers{});
     EXPECT_EQ(qp.qp.state(), HCA_ERR);
 }
 

@@ -75,13 +75,13 @@ TEST_F(IrdmaDoorbell, WorkThatCannotStartDoesNotKeepScansBusy)
     End other{peer.host};
     OwnQp& early = provider.create_qp(cq, cq);
     early.qp.connect(other.qp, {}, HCA_INIT);
-    early.post(write({}, {}).tagged(9));
+    early.post(write({}, {}).with_id(9));
     EXPECT_LE(provider.scan_until_idle(), 2U);
-    EXPECT_EQ(settled_tags(), Numbers{});
+    EXPECT_EQ(settled_wr_ids(), Numbers{});
 
     connect(early.qp, other.qp);
     world.run_until_idle();
-    EXPECT_EQ(tags(cq.poll()), Numbers{9});
+    EXPECT_EQ(wr_ids(cq.poll()), Numbers{9});
 }
 
 // Small WQEs let the provider post more requests than it was granted.
@@ -101,9 +101,9 @@ TEST_F(IrdmaDoorbell, PaddingAloneIsNoWork)
     only();
     qp.sends.ring.fill_with_nops(1, 8);
     EXPECT_LE(provider.scan_until_idle(), 3U);
-    qp.post(write(Sges(13, local.sge(0, 1)), remote.at()).with_immediate(1).tagged(4));
+    qp.post(write(Sges(13, local.sge(0, 1)), remote.at()).with_immediate(1).with_id(4));
     peer.expect(8);
-    EXPECT_EQ(settled_tags(), Numbers{4});
+    EXPECT_EQ(settled_wr_ids(), Numbers{4});
 }
 
 }  // namespace

@@ -34,9 +34,9 @@ protected:
         return found.empty() ? Polled{} : found[0];
     }
 
-    static Numbers tags(const std::vector<Polled>& found) { return each(found, &Polled::tag); }
+    static Numbers wr_ids(const std::vector<Polled>& found) { return each(found, &Polled::wr_id); }
     static Numbers minors(const std::vector<Polled>& found) { return each(found, &Polled::minor); }
-    Numbers settled_tags() { return tags(settle()); }
+    Numbers settled_wr_ids() { return wr_ids(settle()); }
 
     Request small_write() const { return write(local.sge(0, 8), remote.at()); }
     Request bad_write() const { return write(local.sge(0, 8), {remote.iova, next_key(remote.key)}); }

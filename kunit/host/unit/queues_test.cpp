@@ -37,17 +37,19 @@ TEST_P(EveryFormat, SqdFinishesWhatHasStartedAndHoldsTheRest)
 {
     Pair pair{format()};
     pair.to_client.delay = kMillisecond;
-    pair.client.qp.post(write({}, {}).tagged(1));
+    pair.client.qp.post(write({}, {}).with_id(1));
     pair.world.run_for(kMicrosecond);
-    ASSERT_EQ(pair.client.qp.modify({.state = HCA_SQD, .drain_event = true}, HCA_ATTR_STATE | HCA_ATTR_DRAIN_EVENT), 0);
-    pair.client.qp.post(write({}, {}).tagged(2));
-    EXPECT_TRUE(pair.client.qp.query().draining && pair.client.qp.events.empty());
+    ASSERT_EQ(pair.client.qp.modify({.state = HCA_SQD, .en_sqd_async_notify = true},
+                                    HCA_ATTR_STATE | HCA_ATTR_EN_SQD_ASYNC_NOTIFY),
+              0);
+    pair.client.qp.post(write({}, {}).with_id(2));
+    EXPECT_TRUE(pair.client.qp.query().sq_draining && pair.client.qp.events.empty());
 
     pair.run_until_idle();
     EXPECT_EQ(pair.client.qp.events, Events{HCA_EVENT_SQ_DRAINED});
-    EXPECT_EQ(tags_of(pair.client.send_cq.poll()), Numbers{1});
+    EXPECT_EQ(wr_ids_of(pair.client.send_cq.poll()), Numbers{1});
     ASSERT_EQ(pair.client.qp.move_to(HCA_RTS), 0);
-    EXPECT_EQ(pair.client.send_cq.await().tag, 2U);
+    EXPECT_EQ(pair.client.send_cq.await().wr_id, 2U);
 }
 
 TEST_P(EveryFormat, AFlushReturnsEverythingInOrderAndLaterPostsToo)
@@ -55,18 +57,18 @@ TEST_P(EveryFormat, AFlushReturnsEverythingInOrderAndLaterPostsToo)
     Pair pair{format()};
     pair.to_server.down = true;
     for (u64 round = 0; round < 2; ++round) {
-        for (u64 tag = 1; tag <= 3; ++tag) {
-            pair.client.qp.post(send({}).tagged(tag).unsignalled());
-            pair.client.receive({}, 10 + tag);
+        for (u64 wr_id = 1; wr_id <= 3; ++wr_id) {
+            pair.client.qp.post(send({}).with_id(wr_id).unsignalled());
+            pair.client.receive({}, 10 + wr_id);
         }
         pair.world.run_for(kMoment);
         if (round == 0)
             pair.client.qp.move_to(HCA_ERR);
         pair.run_until_idle();
         const auto sends = pair.client.send_cq.poll();
-        EXPECT_EQ(tags_of(sends), (Numbers{1, 2, 3}));
+        EXPECT_EQ(wr_ids_of(sends), (Numbers{1, 2, 3}));
         EXPECT_EQ(statuses_of(sends), Numbers(3, HCA_FLUSHED));
-        EXPECT_EQ(tags_of(pair.client.recv_cq.poll()), (Numbers{11, 12, 13}));
+        EXPECT_EQ(wr_ids_of(pair.client.recv_cq.poll()), (Numbers{11, 12, 13}));
     }
     for (const auto counter :
          {hca_req_cqe_error, hca_req_cqe_flush_error, hca_resp_cqe_error, hca_resp_cqe_flush_error})
@@ -78,15 +80,15 @@ TEST_P(EveryFormat, AResetForgetsWhatWasPosted)
     Pair pair{format()};
     pair.server.receive({}, 1);
     pair.to_server.down = true;
-    pair.client.qp.post(send({}).tagged(2));
+    pair.client.qp.post(send({}).with_id(2));
     pair.world.run_for(kMoment);
     ASSERT_EQ(pair.client.qp.move_to(HCA_RESET) | pair.server.qp.move_to(HCA_RESET), 0);
     pair.to_server.down = false;
 
     connect(pair.client.qp, pair.server.qp);
     pair.server.receive({}, 3);
-    EXPECT_EQ(pair.client.execute(send({}).tagged(4)).tag, 4U);
-    EXPECT_EQ(tags_of(pair.server.recv_cq.poll()), Numbers{3});
+    EXPECT_EQ(pair.client.execute(send({}).with_id(4)).wr_id, 4U);
+    EXPECT_EQ(wr_ids_of(pair.server.recv_cq.poll()), Numbers{3});
 }
 
 TEST_P(EveryFormat, AFullQueueRefusesWithEnomem)
@@ -132,8 +134,8 @@ TEST_P(WithSrq, TheLimitFiresOnceAndSoDoesTheLastWqe)
 {
     Pair pair{Scene{.format = format(), .server_srq_entries = 8}};
     Srq& srq = *pair.server.srq;
-    for (u64 tag = 1; tag <= 4; ++tag)
-        pair.server.expect(5000, tag);
+    for (u64 wr_id = 1; wr_id <= 4; ++wr_id)
+        pair.server.expect(5000, wr_id);
     EXPECT_EQ(srq.modify({.limit = srq.granted.max_wr + 1}, HCA_SRQ_LIMIT), -EINVAL);
     ASSERT_EQ(srq.modify({.limit = 3}, HCA_SRQ_LIMIT), 0);
     pair.client.execute(send({}));
@@ -154,14 +156,14 @@ TEST_P(WithSrq, TheLimitFiresOnceAndSoDoesTheLastWqe)
 TEST_P(WithSrqResize, AResizeKeepsWhatIsPosted)
 {
     Pair pair{Scene{.format = format(), .server_srq_entries = 3}};
-    for (u64 tag = 1; tag <= 3; ++tag)
-        pair.server.receive({}, tag);
+    for (u64 wr_id = 1; wr_id <= 3; ++wr_id)
+        pair.server.receive({}, wr_id);
     EXPECT_EQ(pair.server.srq->modify({.max_wr = 2}, HCA_SRQ_MAX_WR), -EINVAL);
     ASSERT_EQ(pair.server.srq->modify({.max_wr = 100}, HCA_SRQ_MAX_WR), 0);
     pair.server.receive({}, 4);
     for (int i = 0; i < 4; ++i)
         pair.client.execute(send({}));
-    EXPECT_EQ(tags_of(pair.server.recv_cq.poll()), (Numbers{1, 2, 3, 4}));
+    EXPECT_EQ(wr_ids_of(pair.server.recv_cq.poll()), (Numbers{1, 2, 3, 4}));
 }
 
 TEST_P(EveryFormat, AQpSaysWhatItWaitsForAndWhyItFailed)
@@ -185,7 +187,7 @@ TEST_P(EveryFormat, EachStepOfEachCreationMayFail)
     Memory& memory = pair.world.allocate(9000);
     const std::function<int()> creations[] = {
         [&] { return host.create_pd().error; },
-        [&] { return host.create_ah(end.pd, host.path_to(host.address())).error; },
+        [&] { return host.create_ah(end.pd, host.av_to(host.address())).error; },
         [&] { return host.create_cq(100).error; },
         [&] { return host.create_qp(end.pd, end.send_cq, end.recv_cq).error; },
         [&] { return host.register_memory(end.pd, memory).error; },

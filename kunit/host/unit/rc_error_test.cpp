@@ -36,13 +36,13 @@ struct Flawed {
 u8 status_amid_good_work(Pair& pair, Request request)
 {
     pair.client.receive({}, 7);
-    pair.client.qp.post(write({}, {}).tagged(1));
-    pair.client.qp.post(request.unsignalled().tagged(2));
-    pair.client.qp.post(write({}, {}).unsignalled().tagged(3));
+    pair.client.qp.post(write({}, {}).with_id(1));
+    pair.client.qp.post(request.unsignalled().with_id(2));
+    pair.client.qp.post(write({}, {}).unsignalled().with_id(3));
     pair.run_until_idle();
 
     const auto completions = pair.client.send_cq.poll();
-    EXPECT_EQ(tags_of(completions), (Numbers{1, 2, 3}));
+    EXPECT_EQ(wr_ids_of(completions), (Numbers{1, 2, 3}));
     if (completions.size() != 3)
         return Cq::kNoCompletion;
     EXPECT_TRUE(succeeded(completions[0]));
@@ -136,7 +136,7 @@ TEST_P(EveryFormat, AFlawedReceiveIsAProtectionErrorThereAndAnOperationErrorHere
 
         EXPECT_EQ(status_amid_good_work(pair, send(pair.client.expose(kLength).sge())), HCA_REMOTE_OPERATION_ERROR);
         const auto received = pair.server.recv_cq.poll();
-        EXPECT_EQ(tags_of(received), (Numbers{1, 2}));
+        EXPECT_EQ(wr_ids_of(received), (Numbers{1, 2}));
         EXPECT_EQ(statuses_of(received), (Numbers{HCA_LOCAL_PROTECTION_ERROR, HCA_FLUSHED}));
         EXPECT_EQ(pair.server.qp.events, Events{});
         EXPECT_TRUE(flaw == kPastEnd || inbox.region.bytes() == inbox.before);
@@ -243,11 +243,83 @@ TEST_P(EveryFormat, ARegionRemovedInMidTransferIsNeverTouchedAgain)
     }
 }
 
-TEST_P(EveryFormat, AReadDepthOfZeroCountsAsOne)
+TEST_P(EveryFormat, AMaxRdAtomicOfZeroCountsAsOne)
 {
-    Pair pair{scene({.read_depth = 0, .responder_depth = 0})};
+    Pair pair{scene({.max_rd_atomic = 0, .max_dest_rd_atomic = 1})};
 
     EXPECT_TRUE(succeeded(pair.client.execute(read(pair.client.expose(8).sge(), pair.server.expose(8).at()))));
+}
+
+TEST_P(EveryFormat, AMaxDestRdAtomicOfZeroRefusesReadsOfAnySizeAndAtomics)
+{
+    for (const u32 bytes : {0U, 8U, kLength, kMiB}) {
+        Pair pair{Scene{.format = format(), .tid = true, .connection = {.max_dest_rd_atomic = 0}}};
+        const hca_sge local = pair.client.expose(kMiB).sge(0, bytes);
+        const Remote remote = pair.server.expose(kMiB).at();
+        EXPECT_TRUE(succeeded(pair.client.execute(write(local, remote))));
+
+        const Request request = bytes == 8 && traits().atomics ? fetch_add(local, remote, 1) : read(local, remote);
+        EXPECT_EQ(pair.client.execute(request).status, HCA_REMOTE_INVALID_REQUEST) << bytes;
+        EXPECT_EQ(pair.server.qp.events, Events{HCA_EVENT_QP_REQUEST_ERROR});
+    }
+}
+
+TEST_P(EveryFormat, TheInlineFlagMeansNothingOnReadsAndAtomics)
+{
+    Pair pair{format()};
+    for (const u32 bytes : {8U, kLength}) {
+        const Region& local = pair.client.expose(bytes);
+        const Region& remote = pair.server.expose(bytes);
+        EXPECT_TRUE(succeeded(pair.client.execute(read(local.sge(), remote.at()).flagged(HCA_INLINE))));
+        EXPECT_EQ(local.bytes(), remote.bytes());
+    }
+    if (traits().atomics) {
+        const Region& original = pair.client.expose_word(0);
+        const Remote counter = pair.server.expose_word(5).at();
+        EXPECT_TRUE(succeeded(pair.client.execute(fetch_add(original.sge(), counter, 1).flagged(HCA_INLINE))));
+        EXPECT_EQ(original.word(), 5U);
+    }
+}
+
+// The message's own receive has `status`, the next is flushed, and no event repeats the news.
+void expect_receive_to_fail(Pair& pair, u64 status)
+{
+    pair.run_until_idle();
+    EXPECT_EQ(statuses_of(pair.server.recv_cq.poll()), (Numbers{status, HCA_FLUSHED}));
+    EXPECT_EQ(pair.server.qp.events, Events{});
+}
+
+TEST_P(EveryFormat, ASendThatInvalidatesABadKeyFailsItsReceive)
+{
+    for (const int flaw : {kKeyIndex, kKeyZero, kOtherPd, kDeregistered}) {
+        Pair pair{format()};
+        pair.server.expect(kLength);
+        pair.server.expect(kLength);
+        const u32 key = Flawed{pair.server, flaw, 0}.sge.key;
+        EXPECT_EQ(status_amid_good_work(pair, send(pair.client.expose(kLength).sge()).invalidating(key)),
+                  HCA_REMOTE_ACCESS_ERROR);
+        expect_receive_to_fail(pair, HCA_REMOTE_INVALID_REQUEST);
+    }
+}
+
+TEST_P(EveryFormat, AWriteWithImmediateToABadKeyFailsItsReceive)
+{
+    Pair pair{format()};
+    pair.server.receive({});
+    pair.server.receive({});
+    EXPECT_EQ(status_amid_good_work(pair, write(pair.client.expose(8).sge(), {0, 0}).with_immediate(1)),
+              HCA_REMOTE_ACCESS_ERROR);
+    expect_receive_to_fail(pair, HCA_LOCAL_ACCESS_ERROR);
+}
+
+TEST_P(EveryFormat, ABadPacketInMidSendFailsItsReceive)
+{
+    Pair pair{format()};
+    pair.server.expect(kLength);
+    pair.server.expect(kLength);
+    answers(pair.world, {carrying(pair.server.qp.forge(kSendFirst), Bytes(1024)),
+                         carrying(pair.server.qp.forge(kSendFirst, 1), Bytes(1024))});
+    expect_receive_to_fail(pair, HCA_REMOTE_INVALID_REQUEST);
 }
 
 TEST_P(EveryFormat, AChainStopsAtItsFirstBadRequestAndTheRestRuns)
@@ -255,14 +327,14 @@ TEST_P(EveryFormat, AChainStopsAtItsFirstBadRequestAndTheRestRuns)
     Pair pair{format()};
     Request unknown = write({}, {});
     unknown.work.operation = 77;
-    const Request chain[] = {write({}, {}).tagged(1), write({}, {}).tagged(2), unknown, write({}, {}).tagged(4)};
+    const Request chain[] = {write({}, {}).with_id(1), write({}, {}).with_id(2), unknown, write({}, {}).with_id(4)};
 
     size_t accepted = 0;
     EXPECT_EQ(pair.client.qp.try_post_chain(chain, &accepted), -EINVAL);
     pair.run_until_idle();
 
     EXPECT_EQ(accepted, 2U);
-    EXPECT_EQ(tags_of(pair.client.send_cq.poll()), (Numbers{1, 2}));
+    EXPECT_EQ(wr_ids_of(pair.client.send_cq.poll()), (Numbers{1, 2}));
     EXPECT_EQ(pair.client.qp.state(), HCA_RTS);
 }
 

@@ -21,9 +21,9 @@ struct Medley {
             pair.server.receive({}, 2 * length);
             copies.insert(copies.end(), {{&source, &target}, {&source, &copy}});
             copies.emplace_back(&source, &pair.server.expect(length, length));
-            pair.client.qp.post(write(source.sge(), target.at()).with_immediate(1).tagged(length));
-            pair.client.qp.post(read(copy.sge(), target.at()).tagged(length + 1));
-            pair.client.qp.post(send(source.sge()).tagged(length + 2));
+            pair.client.qp.post(write(source.sge(), target.at()).with_immediate(1).with_id(length));
+            pair.client.qp.post(read(copy.sge(), target.at()).with_id(length + 1));
+            pair.client.qp.post(send(source.sge()).with_id(length + 2));
         }
     }
 
@@ -31,9 +31,9 @@ struct Medley {
     {
         pair.run_until_idle();
         const auto sent = pair.client.send_cq.poll();
-        EXPECT_EQ(tags_of(sent), (Numbers{4000, 4001, 4002, 100, 101, 102}));
+        EXPECT_EQ(wr_ids_of(sent), (Numbers{4000, 4001, 4002, 100, 101, 102}));
         EXPECT_EQ(statuses_of(sent), Numbers(6, HCA_SUCCESS));
-        EXPECT_EQ(tags_of(pair.server.recv_cq.poll()), (Numbers{8000, 4000, 200, 100}));
+        EXPECT_EQ(wr_ids_of(pair.server.recv_cq.poll()), (Numbers{8000, 4000, 200, 100}));
         for (const auto& [original, copy] : copies)
             EXPECT_EQ(copy->bytes(), original->bytes());
     }
@@ -123,7 +123,7 @@ TEST_P(EveryFormat, ALostAckDoesNotDeliverTheSendTwice)
 
     EXPECT_TRUE(succeeded(pair.client.execute(send(pair.client.expose(100).sge()))));
 
-    EXPECT_EQ(tags_of(pair.server.recv_cq.poll()), Numbers{1});
+    EXPECT_EQ(wr_ids_of(pair.server.recv_cq.poll()), Numbers{1});
     EXPECT_EQ(pair.client.counter(hca_local_ack_timeout_err), 1U);
     EXPECT_EQ(pair.server.counter(hca_duplicate_request), 1U);
 }
@@ -131,7 +131,7 @@ TEST_P(EveryFormat, ALostAckDoesNotDeliverTheSendTwice)
 TEST_P(EveryFormat, ADeadPeerGetsExactlyTheRetryCount)
 {
     for (const u8 retries : {0, 1, 7}) {
-        Pair pair{scene({.timeout = 14, .retry_count = retries})};
+        Pair pair{scene({.timeout = 14, .retry_cnt = retries})};
         pair.to_server.down = true;
         pair.client.qp.post(send({}).unsignalled());
 
@@ -163,7 +163,7 @@ TEST_P(EveryFormat, TimeoutZeroWaitsForEver)
 
 TEST_P(EveryFormat, ATinyTimeoutIsStretchedToWhatSoftwareCanMeet)
 {
-    Pair pair{scene({.timeout = 1, .retry_count = 0})};
+    Pair pair{scene({.timeout = 1, .retry_cnt = 0})};
     pair.to_server.delay = 3 * kMillisecond;
 
     EXPECT_TRUE(succeeded(pair.client.execute(write({}, {}))));
@@ -171,7 +171,7 @@ TEST_P(EveryFormat, ATinyTimeoutIsStretchedToWhatSoftwareCanMeet)
 
 TEST_P(EveryFormat, ProgressRestoresTheRetryCount)
 {
-    Pair pair{scene({.retry_count = 1})};
+    Pair pair{scene({.retry_cnt = 1})};
     for (int i = 0; i < 10; ++i) {
         pair.to_server.drop_next(kWriteOnly);
         ASSERT_TRUE(succeeded(pair.client.execute(write({}, {}))));
@@ -180,7 +180,7 @@ TEST_P(EveryFormat, ProgressRestoresTheRetryCount)
 
 TEST_P(EveryFormat, NewPostsDoNotPutOffTheTimeout)
 {
-    Pair pair{scene({.retry_count = 0})};
+    Pair pair{scene({.retry_cnt = 0})};
     pair.to_server.down = true;
     for (int i = 0; i < 40 && pair.client.qp.state() == HCA_RTS; ++i) {
         pair.client.qp.post(write({}, {}));
@@ -204,7 +204,7 @@ TEST_P(EveryFormat, AnOutageShorterThanTheBudgetIsSurvived)
 
 TEST_P(EveryFormat, ASlowLinkCausesNoTimeoutWhileItMakesProgress)
 {
-    Pair pair{scene({.timeout = 14, .retry_count = 0})};
+    Pair pair{scene({.timeout = 14, .retry_cnt = 0})};
     pair.to_server.bytes_per_second = pair.to_client.bytes_per_second = 5'000'000;
     pair.to_server.queue_bytes = pair.to_client.queue_bytes = 64 * kMiB;
     Region& local = pair.client.expose(2 * kMiB);
@@ -218,7 +218,7 @@ TEST_P(EveryFormat, RnrWaitsAsLongAsTheResponderAsks)
 {
     const std::pair<u8, Time> kTimers[] = {{1, 10}, {5, 60}, {12, 640}, {21, 15'360}, {31, 491'520}, {0, 655'360}};
     for (const auto& [code, microseconds] : kTimers) {
-        Pair pair{scene({.retry_count = 0, .min_rnr_timer = code})};
+        Pair pair{scene({.retry_cnt = 0, .min_rnr_timer = code})};
         pair.client.qp.post(send({}));
         pair.world.run_until([&] { return pair.world.log.size() == 2; });
         pair.server.receive({});
@@ -237,7 +237,7 @@ TEST_P(EveryFormat, RnrWaitsAsLongAsTheResponderAsks)
 TEST_P(EveryFormat, RnrHasABudgetOfItsOwn)
 {
     for (const u8 retries : {0, 1, 6}) {
-        Pair pair{scene({.retry_count = 0, .rnr_retry = retries})};
+        Pair pair{scene({.retry_cnt = 0, .rnr_retry = retries})};
 
         EXPECT_EQ(pair.client.execute(send({})).status, HCA_RNR_RETRY_EXCEEDED);
 
@@ -281,16 +281,16 @@ TEST_P(EveryFormat, RnrAtTheEndOfAWriteWithImmediateIsRetried)
     Pair pair{format()};
     Region& source = pair.client.expose(5000);
     Region& target = pair.server.expose(5000);
-    pair.client.qp.post(write({}, {}).tagged(1));
-    pair.client.qp.post(write(source.sge(), target.at()).with_immediate(9).tagged(2));
-    pair.client.qp.post(write({}, {}).tagged(3));
+    pair.client.qp.post(write({}, {}).with_id(1));
+    pair.client.qp.post(write(source.sge(), target.at()).with_immediate(9).with_id(2));
+    pair.client.qp.post(write({}, {}).with_id(3));
 
     pair.world.run_for(kMoment);
-    EXPECT_EQ(tags_of(pair.client.send_cq.poll()), Numbers{1});
+    EXPECT_EQ(wr_ids_of(pair.client.send_cq.poll()), Numbers{1});
     pair.server.receive({});
     pair.run_until_idle();
 
-    EXPECT_EQ(tags_of(pair.client.send_cq.poll()), (Numbers{2, 3}));
+    EXPECT_EQ(wr_ids_of(pair.client.send_cq.poll()), (Numbers{2, 3}));
     EXPECT_EQ(pair.server.recv_cq.await().length, 5000U);
     EXPECT_EQ(target.bytes(), source.bytes());
 }
@@ -317,7 +317,7 @@ TEST_P(EveryFormat, TheStackMayBeBusyOrDropTrains)
 
 TEST_P(EveryFormat, ABusyStackCostsNoRetriesAndLittleCpu)
 {
-    Pair pair{scene({.retry_count = 0})};
+    Pair pair{scene({.retry_cnt = 0})};
     pair.client.host.conditions.busy = 1;
     Medley medley{pair};
 

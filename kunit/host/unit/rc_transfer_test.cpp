@@ -53,15 +53,15 @@ TEST_P(EveryFormat, SendCompletesAtBothEnds)
     Pair pair{format()};
     pair.server.expect(500, 0x1111'2222'3333'4444);
 
-    const hca_wc sent = pair.client.execute(send(pair.client.expose(100).sge()).tagged(0x5555'6666'7777'8888));
+    const hca_wc sent = pair.client.execute(send(pair.client.expose(100).sge()).with_id(0x5555'6666'7777'8888));
     const hca_wc received = pair.server.recv_cq.await();
 
     EXPECT_TRUE(succeeded(sent));
-    EXPECT_EQ(sent.tag, 0x5555'6666'7777'8888U);
+    EXPECT_EQ(sent.wr_id, 0x5555'6666'7777'8888U);
     EXPECT_EQ(sent.opcode, HCA_WC_SEND);
     EXPECT_EQ(sent.qpn, pair.client.qp.number);
     EXPECT_TRUE(succeeded(received));
-    EXPECT_EQ(received.tag, 0x1111'2222'3333'4444U);
+    EXPECT_EQ(received.wr_id, 0x1111'2222'3333'4444U);
     EXPECT_EQ(received.opcode, HCA_WC_RECEIVE);
     EXPECT_EQ(received.qpn, pair.server.qp.number);
     EXPECT_EQ(received.length, 100U);
@@ -124,7 +124,7 @@ TEST_P(EveryFormat, WriteWithImmediateConsumesAReceiveAndLeavesItsMemoryAlone)
         const hca_wc wc = pair.server.recv_cq.await();
 
         EXPECT_EQ(sent.opcode, HCA_WC_WRITE);
-        EXPECT_EQ(wc.tag, length);
+        EXPECT_EQ(wc.wr_id, length);
         EXPECT_EQ(wc.opcode, HCA_WC_RECEIVE_WRITE_IMM);
         EXPECT_EQ(wc.flags, HCA_WC_IMMEDIATE);
         EXPECT_EQ(wc.length, length);
@@ -207,7 +207,7 @@ TEST_P(EveryFormat, TheMostSgesGatherAndScatter)
     Region& copy = pair.client.expose(64 * kKiB);
     const Sges from = pieces(source, limits().max_send_sge, 701);
     const Sges into = pieces(inbox, limits().max_recv_sge, 7001);
-    const Sges back = pieces(copy, limits().max_read_sge, 1501);
+    const Sges back = pieces(copy, limits().max_sge_rd, 1501);
     const Bytes message = gathered(source, from);
 
     pair.server.receive(into);
@@ -225,12 +225,12 @@ TEST_P(EveryFormat, OnlySignalledWorkCompletes)
     Pair pair{format()};
     Region& local = pair.client.expose(100);
     Region& remote = pair.server.expose(100);
-    for (u64 tag = 0; tag < 300; ++tag) {
-        Request request = tag % 3 == 0 ? read(local.sge(), remote.at()) : write(local.sge(), remote.at());
-        pair.client.qp.post(tag % 10 == 9 ? request.tagged(tag) : request.unsignalled());
-        if (tag % 10 == 9) {
+    for (u64 wr_id = 0; wr_id < 300; ++wr_id) {
+        Request request = wr_id % 3 == 0 ? read(local.sge(), remote.at()) : write(local.sge(), remote.at());
+        pair.client.qp.post(wr_id % 10 == 9 ? request.with_id(wr_id) : request.unsignalled());
+        if (wr_id % 10 == 9) {
             pair.run_until_idle();
-            ASSERT_EQ(tags_of(pair.client.send_cq.poll()), Numbers{tag});
+            ASSERT_EQ(wr_ids_of(pair.client.send_cq.poll()), Numbers{wr_id});
         }
     }
 }
@@ -238,9 +238,9 @@ TEST_P(EveryFormat, OnlySignalledWorkCompletes)
 TEST_P(EveryFormat, AQpThatSignalsAllIgnoresTheFlag)
 {
     Pair pair{Scene{.format = format(), .qp = {.signal_all = true}}};
-    const Request request = write(pair.client.expose(8).sge(), pair.server.expose(8).at()).unsignalled().tagged(5);
+    const Request request = write(pair.client.expose(8).sge(), pair.server.expose(8).at()).unsignalled().with_id(5);
 
-    EXPECT_EQ(pair.client.execute(request).tag, 5U);
+    EXPECT_EQ(pair.client.execute(request).wr_id, 5U);
 }
 
 TEST_P(EveryFormat, PsnsWrapInTheMiddleOfAMessage)
@@ -300,7 +300,7 @@ TEST_P(EveryFormat, FencedWorkWaitsForEarlierReads)
 TEST_P(EveryFormat, ReadsInFlightKeepToTheDepth)
 {
     for (const u8 depth : {1, 3, 16}) {
-        Pair pair{scene({.read_depth = depth, .responder_depth = depth})};
+        Pair pair{scene({.max_rd_atomic = depth, .max_dest_rd_atomic = depth})};
         const Request request = read(pair.client.expose(10).sge(), pair.server.expose(10).at());
         pair.to_client.delay = kMillisecond;
         for (int i = 0; i < 40; ++i)
@@ -315,7 +315,7 @@ TEST_P(EveryFormat, ReadsInFlightKeepToTheDepth)
 
 TEST_P(EveryFormat, ALongReadWorksAtDepthOne)
 {
-    Pair pair{scene({.mtu = 4096, .read_depth = 1, .responder_depth = 1})};
+    Pair pair{scene({.mtu = 4096, .max_rd_atomic = 1, .max_dest_rd_atomic = 1})};
     move_each_way(pair, kMiB + 3);
 }
 

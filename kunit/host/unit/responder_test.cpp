@@ -125,7 +125,7 @@ TEST_P(WithAtomics, ADuplicateAtomicWithNoSavedResultIsNotExecuted)
 
 TEST_P(EveryFormat, ReadsBeyondTheResponderDepthAreAnInvalidRequest)
 {
-    Responder peer{scene({.responder_depth = 2})};
+    Responder peer{scene({.max_dest_rd_atomic = 2})};
     peer.server.host.conditions.busy = 1;
     std::vector<Packet> reads;
     for (int psn = 0; psn < 40; ++psn)

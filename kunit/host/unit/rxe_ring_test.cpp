@@ -167,15 +167,18 @@ TEST(RxeRing, BindsOnlyTheWindowThatItNames)
 
     EXPECT_EQ(bind(one, next_key(one)), Numbers{HCA_SUCCESS});
     EXPECT_TRUE(succeeded(stage.peer.execute(write(stage.peer.expose(64).sge(), {region.iova, next_key(one)}))));
-    EXPECT_EQ(bind(one, next_key(other)), Numbers{HCA_BIND_ERROR});
+    EXPECT_EQ(bind(other, 0x5a), Numbers{HCA_SUCCESS}) << "only the low byte of a new key counts";
+    EXPECT_TRUE(
+        succeeded(stage.peer.execute(write(stage.peer.expose(8).sge(), {region.iova, other >> 8 << 8 | 0x5a}))));
+    const u32 unbound = stage.user.host.create_window(stage.user.pd, 2)->key;
+    EXPECT_EQ(bind(one, next_key(unbound)), Numbers{HCA_BIND_ERROR}) << "the window that it names is bound already";
 }
 
 TEST(RxeRing, ReportsADatagramsIpVersionAsMlx5Does)
 {
     Stage stage{{.type = HCA_QP_UD}};
     for (const bool ipv6 : {false, true}) {
-        const Ah& ah =
-            *stage.peer.host.create_ah(stage.peer.pd, stage.peer.host.path_to(stage.user.host.address(ipv6)));
+        const Ah& ah = *stage.peer.host.create_ah(stage.peer.pd, stage.peer.host.av_to(stage.user.host.address(ipv6)));
         stage.user.receive(stage.user.expose(kGrhBytes).sge());
         stage.peer.qp.post(send({}).to(ah.number(), stage.user.qp->number, kQkey));
         stage.world.run_until_idle();
@@ -189,7 +192,7 @@ TEST(RxeRing, SendsDatagramsByTheHandleNumberThatItReplied)
 {
     Stage stage{{.type = HCA_QP_UD}};
     Call call;
-    stage.user.host.create_ah(stage.user.pd, stage.user.host.path_to(stage.peer.host.address()), &call);
+    stage.user.host.create_ah(stage.user.pd, stage.user.host.av_to(stage.peer.host.address()), &call);
     stage.peer.expect(kGrhBytes);
     auto& ud = stage.user.post(HCA_SEND, {}).wr.wr.ud;
     ud.ah_num = call.replied<rxe_create_ah_resp>().ah_num;

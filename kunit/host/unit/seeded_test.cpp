@@ -29,22 +29,22 @@ public:
         if (random_.chance(0.25))
             request.unsignalled();
         else
-            signalled_.push_back(tag_);
-        from_.qp.post(request.tagged(tag_++));
+            signalled_.push_back(wr_id_);
+        from_.qp.post(request.with_id(wr_id_++));
     }
 
     void finish()
     {
-        signalled_.push_back(tag_);
-        from_.qp.post(write({}, {}).tagged(tag_));
+        signalled_.push_back(wr_id_);
+        from_.qp.post(write({}, {}).with_id(wr_id_));
     }
 
     void verify()
     {
         const auto sent = from_.send_cq.poll();
-        EXPECT_EQ(tags_of(sent), signalled_);
+        EXPECT_EQ(wr_ids_of(sent), signalled_);
         EXPECT_EQ(statuses_of(sent), Numbers(sent.size(), HCA_SUCCESS));
-        EXPECT_EQ(tags_of(to_.recv_cq.poll()), receives_);
+        EXPECT_EQ(wr_ids_of(to_.recv_cq.poll()), receives_);
         EXPECT_TRUE(target_.bytes() == model_);
         EXPECT_EQ(counter_.word(), count_);
         for (const auto& [region, expected] : results_)
@@ -80,7 +80,7 @@ private:
         Region& copy = from_.expose(length + 1);
         results_.emplace_back(&copy, Bytes(model_.begin() + from, model_.begin() + from + length));
         reading_ = true;
-        const bool may_scatter = from_.host.limits().max_read_sge > 1;
+        const bool may_scatter = from_.host.limits().max_sge_rd > 1;
         return read(may_scatter ? pieces(copy, 0, length) : Sges{copy.sge(0, length)}, target_.at(from));
     }
 
@@ -90,8 +90,8 @@ private:
             Region& original = from_.expose_word(0);
             const auto* before = reinterpret_cast<const u8*>(&count_);
             results_.emplace_back(&original, Bytes(before, before + sizeof(count_)));
-            count_ += tag_;
-            return fetch_add(original.sge(), counter_.at(), tag_);
+            count_ += wr_id_;
+            return fetch_add(original.sge(), counter_.at(), wr_id_);
         }
         length = std::min(length, 20'000U);
         Region& inbox = to_.expose(length + 1);
@@ -104,8 +104,8 @@ private:
     {
         World& world = to_.host.world;
         receive_at_ = std::max(receive_at_, world.now()) + (random_.chance(0.3) ? random_.below(kMillisecond) : 0);
-        world.after(receive_at_ - world.now(), [this, sges, tag = tag_] { to_.receive(sges, tag); });
-        receives_.push_back(tag_);
+        world.after(receive_at_ - world.now(), [this, sges, wr_id = wr_id_] { to_.receive(sges, wr_id); });
+        receives_.push_back(wr_id_);
         return request;
     }
 
@@ -118,7 +118,7 @@ private:
 
     Bytes model_;
     u64 count_ = 0;
-    u64 tag_ = 1;
+    u64 wr_id_ = 1;
     bool reading_ = false;
     Time receive_at_ = 0;
     Numbers signalled_, receives_;
@@ -156,8 +156,8 @@ void run_seed(u32 format, u64 seed, bool tid)
                     .tid_flows = choices.pick({1U, 3U, 0U}),
                     .connection = {.ipv6 = choices.chance(0.3),
                                    .mtu = tid ? choices.pick({512U, 1024U, 4096U}) : choices.pick({256U, 1024U, 4096U}),
-                                   .read_depth = depth,
-                                   .responder_depth = depth},
+                                   .max_rd_atomic = depth,
+                                   .max_dest_rd_atomic = depth},
                     .first_psn = choices.chance(0.5) ? kPsnMask - choices.below(50) : choices.below(kPsnMask)}};
     pair.world.logging = false;
     spoil(pair.client.host, choices);

@@ -78,12 +78,12 @@ testing::AssertionResult succeeded(const hca_wc& wc)
 {
     if (wc.status == HCA_SUCCESS)
         return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "request " << wc.tag << " has status " << +wc.status;
+    return testing::AssertionFailure() << "request " << wc.wr_id << " has status " << +wc.status;
 }
 
-Numbers tags_of(const std::vector<hca_wc>& completions)
+Numbers wr_ids_of(const std::vector<hca_wc>& completions)
 {
-    return each(completions, [](const hca_wc& wc) { return wc.tag; });
+    return each(completions, [](const hca_wc& wc) { return wc.wr_id; });
 }
 
 Numbers statuses_of(const std::vector<hca_wc>& completions)

@@ -44,7 +44,7 @@ Packet aimed(Packet packet, Remote target, u32 length);
 Packet carrying(Packet packet, Bytes payload);
 
 testing::AssertionResult succeeded(const hca_wc& wc);
-Numbers tags_of(const std::vector<hca_wc>& completions);
+Numbers wr_ids_of(const std::vector<hca_wc>& completions);
 Numbers statuses_of(const std::vector<hca_wc>& completions);
 Numbers opcodes_of(const std::vector<Packet>& packets);
 // As distances from `first`.

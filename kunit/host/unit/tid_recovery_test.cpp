@@ -114,7 +114,7 @@ TEST(TidWrites, APeerThatAnswersMoreSlowlyThanTheTimeoutCatchesUp)
 TEST_P(Tid, GrantsThatLapseAreMadeAgainAtNoCostInRetries)
 {
     pair.client.qp.move_to(HCA_SQD);
-    ASSERT_EQ(pair.client.qp.modify({.timeout = 0, .retry_count = 0}, HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_COUNT), 0);
+    ASSERT_EQ(pair.client.qp.modify({.timeout = 0, .retry_cnt = 0}, HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT), 0);
     pair.client.qp.move_to(HCA_RTS);
     transfer.post();
     transfer.run_until_placed(1);

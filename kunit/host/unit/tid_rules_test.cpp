@@ -138,7 +138,7 @@ TEST(TidFlows, QpsTakeTurnsAtAnEmptyPoolAndSpendNoRetries)
 {
     Pair pair{scene_with(0, 1, {.mtu = 4096})};
     End other{pair.client.host}, its_peer{pair.server.host};
-    connect(other.qp, its_peer.qp, {.mtu = 4096, .timeout = 10, .retry_count = 0});
+    connect(other.qp, its_peer.qp, {.mtu = 4096, .timeout = 10, .retry_cnt = 0});
     pair.run_until_idle();
     const Time resumed = pair.world.now() + 12 * kMillisecond;
     pair.to_server.filter = [&](Packet& packet) {

@@ -103,7 +103,7 @@ TEST_P(WithUc, ALostPacketCostsItsMessageAndNoReceive)
     pair.client.qp.post(send(second.sge()));
     pair.run_until_idle();
     EXPECT_EQ(statuses_of(pair.client.send_cq.poll()), Numbers(2, HCA_SUCCESS));
-    EXPECT_EQ(tags_of(pair.server.recv_cq.poll()), Numbers{1});
+    EXPECT_EQ(wr_ids_of(pair.server.recv_cq.poll()), Numbers{1});
     EXPECT_EQ(inbox.bytes(), second.bytes());
     EXPECT_TRUE(pair.world.sent_by(pair.server.host).empty());
 }

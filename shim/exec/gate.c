@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The gate's lock, inbox, timer and lifetime. placement.c runs it in one context or another. */
-#include "shim/gate.h"
+#include "shim/exec/gate.h"
 
 #include <linux/percpu.h>
 #include <linux/slab.h>
@@ -59,6 +59,11 @@ bool env_receive(struct env_qp *gate, struct hca_arrival *arrival)
 	return gate->reading;
 }
 
+void env_qp_wake(struct env_qp *gate)
+{
+	queue_work(softhca_bh_wq, &gate->softirq_work);
+}
+
 /* Most deadlines move away before they come, so the timer is only ever brought forward. */
 static void set_deadline(struct env_qp *gate, u64 deadline)
 {
@@ -107,13 +112,13 @@ static bool unlock_and_look(struct env_qp *gate) __releases(&gate->lock)
 	return test_bit(GATE_PENDING, &gate->flags);
 }
 
-enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_turn turn)
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_run_plan plan)
 {
 	bool unfinished = false, called;
 
 	set_bit(GATE_PENDING, &gate->flags);
 	smp_mb__after_atomic(); /* Either we get the lock, or its holder sees the bit. */
-	if (turn.waits)
+	if (plan.waits)
 		spin_lock(&gate->lock);
 	else if (!spin_trylock(&gate->lock))
 		return GATE_DONE;
@@ -121,7 +126,7 @@ enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_turn turn)
 	clear_bit(GATE_PENDING, &gate->flags);
 	smp_mb__after_atomic(); /* What came before the bit was set is seen by this run. */
 	if (likely(gate->core))
-		unfinished = run_core(gate, turn.send_budget);
+		unfinished = run_core(gate, plan.send_budget);
 	called = unlock_and_look(gate);
 	if (unfinished)
 		return GATE_UNFINISHED;
@@ -153,7 +158,6 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 	spin_lock_init(&gate->lock);
 	hrtimer_init(&gate->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	gate->timer.function = deadline_reached;
-	softhca_placement_init(gate);
 	return gate;
 }
 
@@ -168,7 +172,6 @@ void softhca_gate_close(struct env_qp *gate)
 {
 	env_gate_enter(gate);
 	gate->core = NULL;
-	softhca_route_forget(&gate->route);
 	env_gate_leave(gate, false);
 }
 

@@ -5,11 +5,13 @@
  * UDP cuts a train up before it calls a tunnel socket. So the sockets get single packets, and a
  * netfilter hook takes trains whole, after every firewall rule has had its say.
  */
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 #include <linux/netfilter_ipv4.h>
 #include <net/netns/generic.h>
+#include <net/route.h>
 #include <net/udp_tunnel.h>
+#include <net/xfrm.h>
 
 struct receivers {
 	struct list_head devices;
@@ -19,17 +21,71 @@ struct receivers {
 static DEFINE_MUTEX(receivers_lock);
 static unsigned int receivers_id;
 
+/* A netdev with no device of its own, such as a VLAN, feeds the one beneath it. */
+static struct softhca_device *find_device(struct net *net, struct net_device *netdev)
+{
+	struct receivers *receivers = net_generic(net, receivers_id);
+	struct softhca_device *dev;
+
+	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
+		if (dev->netdev == netdev)
+			return dev;
+	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
+		if (netdev_has_upper_dev_all_rcu(dev->netdev, netdev))
+			return dev;
+	return NULL;
+}
+
+/* A packet that this host sent to itself names the netdev of its destination, not the loopback. */
+static void receive(struct net *net, struct sk_buff *skb)
+{
+	int interface = ip_hdr(skb)->version == 4 ? inet_iif(skb) : inet6_iif(skb);
+	struct net_device *netdev = dev_get_by_index_rcu(net, interface);
+	struct softhca_device *dev = netdev ? find_device(net, netdev) : NULL;
+
+	if (likely(dev))
+		softhca_receive(dev, netdev, skb);
+	else
+		kfree_skb(skb);
+}
+
+static int receive_datagram(struct sock *sk, struct sk_buff *skb)
+{
+	receive(sock_net(sk), skb);
+	return 0;
+}
+
+static unsigned int receive_train(void *unused, struct sk_buff *skb,
+				  const struct nf_hook_state *state)
+{
+	bool ipv4 = state->pf == NFPROTO_IPV4;
+
+	if (likely(!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4)))
+		return NF_ACCEPT;
+	if ((ipv4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr) != IPPROTO_UDP ||
+	    !pskb_may_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr)) ||
+	    udp_hdr(skb)->dest != htons(ROCE_V2_UDP_DPORT))
+		return NF_ACCEPT;
+	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
+		return NF_DROP;
+
+	/* A queued packet is reinjected with bottom halves on. */
+	local_bh_disable();
+	receive(state->net, skb);
+	local_bh_enable();
+	return NF_STOLEN;
+}
+
 static const struct nf_hook_ops hooks[] = {
-	{ .hook = softhca_receive_train, .pf = NFPROTO_IPV4, .hooknum = NF_INET_LOCAL_IN,
+	{ .hook = receive_train, .pf = NFPROTO_IPV4, .hooknum = NF_INET_LOCAL_IN,
 	  .priority = NF_IP_PRI_LAST },
-	{ .hook = softhca_receive_train, .pf = NFPROTO_IPV6, .hooknum = NF_INET_LOCAL_IN,
+	{ .hook = receive_train, .pf = NFPROTO_IPV6, .hooknum = NF_INET_LOCAL_IN,
 	  .priority = NF_IP_PRI_LAST },
 };
 
 static int open_socket(struct net *net, int family, struct socket **opened)
 {
-	struct udp_tunnel_sock_cfg tunnel = { .encap_type = 1,
-					      .encap_rcv = softhca_receive_datagram };
+	struct udp_tunnel_sock_cfg tunnel = { .encap_type = 1, .encap_rcv = receive_datagram };
 	struct udp_port_cfg port = {
 		.family = family,
 		.local_udp_port = htons(ROCE_V2_UDP_DPORT),
@@ -102,21 +158,6 @@ void softhca_receiver_remove(struct softhca_device *dev)
 	synchronize_net();
 }
 
-/* A netdev with no device of its own, such as a VLAN, feeds the one beneath it. */
-struct softhca_device *softhca_receiver_find(struct net *net, struct net_device *netdev)
-{
-	struct receivers *receivers = net_generic(net, receivers_id);
-	struct softhca_device *dev;
-
-	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
-		if (dev->netdev == netdev)
-			return dev;
-	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
-		if (netdev_has_upper_dev_all_rcu(dev->netdev, netdev))
-			return dev;
-	return NULL;
-}
-
 static int namespace_init(struct net *net)
 {
 	struct receivers *receivers = net_generic(net, receivers_id);
@@ -125,15 +166,8 @@ static int namespace_init(struct net *net)
 	return 0;
 }
 
-/* Its netdevs have gone, but the devices that were on them may not have closed their sockets yet. */
-static void namespace_exit(struct list_head *nets)
-{
-	softhca_devices_flush_removals();
-}
-
 static struct pernet_operations namespace_ops = {
 	.init = namespace_init,
-	.exit_batch = namespace_exit,
 	.id = &receivers_id,
 	.size = sizeof(struct receivers),
 };

@@ -2,7 +2,7 @@
 /* Tells consumers of completions and events, from work items, so that they hold none of our locks. */
 #include "shim/softhca.h"
 
-#include "shim/gate.h"
+#include "shim/exec/gate.h"
 
 static_assert(HCA_EVENT_SQ_DRAINED == (int)IB_EVENT_SQ_DRAINED &&
 	      HCA_EVENT_LAST_WQE == (int)IB_EVENT_QP_LAST_WQE_REACHED);

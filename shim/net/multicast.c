@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Multicast groups: which QPs are attached to each, and the IP membership that brings its packets. */
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
@@ -143,26 +143,9 @@ void softhca_multicast_leave_all(struct softhca_device *dev)
 		group_leave(dev, group);
 }
 
-void softhca_multicast_deliver(struct softhca_device *dev, struct sk_buff *skb)
+const u32 *softhca_multicast_members(struct softhca_device *dev, const struct in6_addr *address)
 {
-	struct in6_addr address;
-	struct group *group;
-	u32 i;
+	struct group *group = group_find(dev, address);
 
-	if (ip_hdr(skb)->version == 4)
-		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &address);
-	else
-		address = ipv6_hdr(skb)->daddr;
-	group = group_find(dev, &address);
-	if (!group)
-		return softhca_drop(dev, skb, hca_rx_drop_no_qp);
-
-	for (i = 0; i < dev->format->limits.max_group_members; i++) {
-		u32 qpn = READ_ONCE(group->qpns[i]);
-		struct sk_buff *copy = qpn != HCA_NO_QPN ? skb_clone(skb, GFP_ATOMIC) : NULL;
-
-		if (copy)
-			softhca_deliver(dev, copy, qpn);
-	}
-	consume_skb(skb);
+	return group ? group->qpns : NULL;
 }

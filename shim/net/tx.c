@@ -3,7 +3,7 @@
  * Puts a train on the network as one skb. We write the IP and UDP headers ourselves, because the
  * ICRC covers the IPv4 ID. An skb refers to no QP and to none of our code, so nothing waits for it.
  */
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 #include <linux/hrtimer.h>
 #include <linux/udp.h>
@@ -11,8 +11,6 @@
 #include <net/ip6_checksum.h>
 #include <net/route.h>
 #include <net/udp.h>
-
-#include "shim/gate.h"
 
 /* Copying so little is cheaper than sharing a page. */
 #define MOST_COPIED_BYTES 256
@@ -25,8 +23,8 @@ struct softhca_sender {
 
 static void push_udp(struct sk_buff *skb, const struct hca_train *train, bool ipv4)
 {
-	const struct in6_addr *source = (const struct in6_addr *)train->path->source;
-	const struct in6_addr *destination = (const struct in6_addr *)train->path->destination;
+	const struct in6_addr *source = (const struct in6_addr *)train->av->source;
+	const struct in6_addr *destination = (const struct in6_addr *)train->av->destination;
 	struct udphdr *udp = skb_push(skb, sizeof(*udp));
 
 	skb_reset_transport_header(skb);
@@ -54,14 +52,14 @@ static void push_ipv4(struct sk_buff *skb, const struct hca_train *train)
 	*ip = (struct iphdr){
 		.version = 4,
 		.ihl = sizeof(*ip) / 4,
-		.tos = train->path->traffic_class,
+		.tos = train->av->traffic_class,
 		.id = htons(train->first_id),
 		.frag_off = htons(IP_DF),
-		.ttl = train->path->hop_limit,
+		.ttl = train->av->hop_limit,
 		.protocol = IPPROTO_UDP,
 	};
-	memcpy(&ip->saddr, &train->path->source[12], sizeof(ip->saddr));
-	memcpy(&ip->daddr, &train->path->destination[12], sizeof(ip->daddr));
+	memcpy(&ip->saddr, &train->av->source[12], sizeof(ip->saddr));
+	memcpy(&ip->daddr, &train->av->destination[12], sizeof(ip->daddr));
 	skb->protocol = htons(ETH_P_IP);
 }
 
@@ -69,11 +67,11 @@ static void push_ipv6(struct sk_buff *skb, const struct hca_train *train)
 {
 	struct ipv6hdr *ip = skb_push(skb, sizeof(*ip));
 
-	ip6_flow_hdr(ip, train->path->traffic_class, htonl(train->path->flow_label));
+	ip6_flow_hdr(ip, train->av->traffic_class, htonl(train->av->flow_label));
 	ip->nexthdr = IPPROTO_UDP;
-	ip->hop_limit = train->path->hop_limit;
-	memcpy(&ip->saddr, train->path->source, sizeof(ip->saddr));
-	memcpy(&ip->daddr, train->path->destination, sizeof(ip->daddr));
+	ip->hop_limit = train->av->hop_limit;
+	memcpy(&ip->saddr, train->av->source, sizeof(ip->saddr));
+	memcpy(&ip->daddr, train->av->destination, sizeof(ip->daddr));
 	skb->protocol = htons(ETH_P_IPV6);
 }
 
@@ -116,39 +114,6 @@ static enum hrtimer_restart release_delayed(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-/* Receive flow steering keeps these counts, for the same purpose. */
-#ifdef CONFIG_RPS
-static void note_train(struct softhca_last_train *last)
-{
-	last->cpu = smp_processor_id();
-	last->position = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
-	last->may_be_queued = true;
-}
-
-bool softhca_would_overtake(struct softhca_last_train *last)
-{
-	struct softnet_data *queue = per_cpu_ptr(&softnet_data, last->cpu);
-	unsigned int head;
-
-	if (!last->may_be_queued || last->cpu == smp_processor_id())
-		return false;
-	/* The counts wrap, and an idle QP's position may be any number of laps old. */
-	head = READ_ONCE(queue->input_queue_head);
-	last->may_be_queued = cpu_online(last->cpu) &&
-			      last->position - head - 1 < READ_ONCE(queue->input_queue_tail) - head;
-	return last->may_be_queued;
-}
-#else
-static void note_train(struct softhca_last_train *last)
-{
-}
-
-bool softhca_would_overtake(struct softhca_last_train *last)
-{
-	return false;
-}
-#endif
-
 u8 *env_train_reserve(struct env_qp *gate, u32 least, u32 wanted, u32 *room)
 {
 	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= HCA_MOST_QUEUED_BYTES)
@@ -160,7 +125,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 {
 	struct softhca_device *dev = gate->dev;
 	struct dst_entry *dst = softhca_route_find(&gate->route, dev->net, train);
-	bool ipv4 = softhca_path_is_ipv4(train->path);
+	bool ipv4 = softhca_av_is_ipv4(train->av);
 	bool copied = train->bytes <= MOST_COPIED_BYTES;
 	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
 	struct sock *sk = dev->sender->socket->sk;
@@ -191,7 +156,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	skb_set_owner_w(skb, sk);
 	/* The socket's hash would put every QP on one queue. */
 	skb_set_hash(skb, hash_32(train->source_port, 32), PKT_HASH_TYPE_L4);
-	skb->priority = rt_tos2priority(train->path->traffic_class);
+	skb->priority = rt_tos2priority(train->av->traffic_class);
 
 	if (unlikely(train->delay_us)) {
 		delay(dev->sender, skb, train->delay_us);
@@ -199,7 +164,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	}
 	verdict = transmit(sk, skb);
 	if (!train->only_acks)
-		note_train(&gate->last_train);
+		softhca_note_train(&gate->last_train);
 	return net_xmit_eval(verdict) ? ENV_DROPPED : ENV_SENT;
 }
 

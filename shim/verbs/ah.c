@@ -5,8 +5,8 @@
 #include <net/ipv6.h>
 #include <rdma/ib_cache.h>
 
-int softhca_path_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
-			   struct hca_path *path)
+int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
+			   struct hca_av *av)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	const struct ib_gid_attr *source = grh->sgid_attr;
@@ -15,20 +15,20 @@ int softhca_path_from_attr(struct softhca_device *dev, const struct rdma_ah_attr
 	if (!source || ipv6_addr_v4mapped((const struct in6_addr *)&source->gid) !=
 			       ipv6_addr_v4mapped((const struct in6_addr *)&grh->dgid))
 		return -EINVAL;
-	memset(path, 0, sizeof(*path));
-	memcpy(path->source, &source->gid, sizeof(path->source));
-	memcpy(path->destination, &grh->dgid, sizeof(path->destination));
-	path->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
-	path->hop_limit = grh->hop_limit;
-	path->traffic_class = grh->traffic_class;
+	memset(av, 0, sizeof(*av));
+	memcpy(av->source, &source->gid, sizeof(av->source));
+	memcpy(av->destination, &grh->dgid, sizeof(av->destination));
+	av->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
+	av->hop_limit = grh->hop_limit;
+	av->traffic_class = grh->traffic_class;
 
 	/* An upper netdev lends us its addresses even from another namespace. */
 	rcu_read_lock();
 	netdev = rdma_read_gid_attr_ndev_rcu(source);
 	if (!IS_ERR(netdev) && net_eq(dev_net(netdev), dev->net))
-		path->interface = netdev->ifindex;
+		av->interface = netdev->ifindex;
 	rcu_read_unlock();
-	return path->interface ? 0 : -EADDRNOTAVAIL;
+	return av->interface ? 0 : -EADDRNOTAVAIL;
 }
 
 /* The copy is for queries, and holds no reference to the GID. */
@@ -41,11 +41,11 @@ void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *
 static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	struct softhca_ah *ah = to_ah(ibah);
-	struct hca_path path;
+	struct hca_av av;
 
 	softhca_keep_ah_attr(&ah->attr, init->ah_attr);
-	return softhca_path_from_attr(to_device(ibah->device), init->ah_attr, &path) ?:
-		hca_ah_create(to_pd(ibah->pd)->core, &path, init->flags & RDMA_CREATE_AH_SLEEPABLE,
+	return softhca_av_from_attr(to_device(ibah->device), init->ah_attr, &av) ?:
+		hca_ah_create(to_pd(ibah->pd)->core, &av, init->flags & RDMA_CREATE_AH_SLEEPABLE,
 			      to_call(udata), &ah->core);
 }
 

@@ -23,7 +23,7 @@
 
 #include "core/api.h"
 #include "shim/compat.h"
-#include "shim/doorbell.h"
+#include "shim/exec/doorbell.h"
 
 /* How long a poller that has a CPU to itself waits for more work. */
 #define DOORBELL_SPIN_NS (200 * NSEC_PER_USEC)

@@ -2,7 +2,7 @@
 /* The verbs on a process's context, and on protection domains. */
 #include "shim/softhca.h"
 
-#include "shim/doorbell.h"
+#include "shim/exec/doorbell.h"
 
 struct hca_context *softhca_caller(struct ib_udata *udata)
 {

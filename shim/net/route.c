@@ -3,7 +3,7 @@
  * Finds a path's route. A packet leaves by the netdev that has its source address, as it would from
  * an adapter's own port, unless its destination is this very host.
  */
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 #include <net/ip6_fib.h>
 #include <net/ip6_route.h>
@@ -15,14 +15,14 @@ static struct dst_entry *look_up_ipv4(struct net *net, const struct hca_train *t
 	struct flowi4 flow = {
 		.flowi4_oif = interface,
 		.flowi4_proto = IPPROTO_UDP,
-		.flowi4_tos = train->path->traffic_class & INET_DSCP_MASK,
+		.flowi4_tos = train->av->traffic_class & INET_DSCP_MASK,
 		.fl4_sport = htons(train->source_port),
 		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
 	};
 	struct rtable *route;
 
-	memcpy(&flow.saddr, &train->path->source[12], sizeof(flow.saddr));
-	memcpy(&flow.daddr, &train->path->destination[12], sizeof(flow.daddr));
+	memcpy(&flow.saddr, &train->av->source[12], sizeof(flow.saddr));
+	memcpy(&flow.daddr, &train->av->destination[12], sizeof(flow.daddr));
 	route = ip_route_output_key(net, &flow);
 	return IS_ERR(route) ? NULL : &route->dst;
 }
@@ -37,8 +37,8 @@ static struct dst_entry *look_up_ipv6(struct net *net, const struct hca_train *t
 	};
 	struct dst_entry *dst;
 
-	memcpy(&flow.saddr, train->path->source, sizeof(flow.saddr));
-	memcpy(&flow.daddr, train->path->destination, sizeof(flow.daddr));
+	memcpy(&flow.saddr, train->av->source, sizeof(flow.saddr));
+	memcpy(&flow.daddr, train->av->destination, sizeof(flow.daddr));
 	if (!interface && __ipv6_addr_needs_scope_id(__ipv6_addr_type(&flow.daddr)))
 		return NULL;
 	dst = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &flow, NULL);
@@ -47,7 +47,7 @@ static struct dst_entry *look_up_ipv6(struct net *net, const struct hca_train *t
 
 static struct dst_entry *look_up(struct net *net, const struct hca_train *train, bool ipv4)
 {
-	int interface = train->path->interface;
+	int interface = train->av->interface;
 	struct dst_entry *dst = ipv4 ? look_up_ipv4(net, train, 0) : look_up_ipv6(net, train, 0);
 
 	if (dst && (dst->dev->ifindex == interface || dst->dev->flags & IFF_LOOPBACK))
@@ -59,14 +59,14 @@ static struct dst_entry *look_up(struct net *net, const struct hca_train *train,
 struct dst_entry *softhca_route_find(struct softhca_route *route, struct net *net,
 				     const struct hca_train *train)
 {
-	bool ipv4 = softhca_path_is_ipv4(train->path);
+	bool ipv4 = softhca_av_is_ipv4(train->av);
 
-	if (likely(route->dst && !memcmp(&route->path, train->path, sizeof(route->path)) &&
+	if (likely(route->dst && !memcmp(&route->av, train->av, sizeof(route->av)) &&
 		   dst_check(route->dst, route->cookie)))
 		return route->dst;
 
 	softhca_route_forget(route);
-	memcpy(&route->path, train->path, sizeof(route->path));
+	memcpy(&route->av, train->av, sizeof(route->av));
 	route->dst = look_up(net, train, ipv4);
 	if (route->dst && !ipv4)
 		route->cookie = rt6_get_cookie((struct rt6_info *)route->dst);

@@ -3,7 +3,7 @@
  * The memory in which trains are built. Each CPU keeps a few large pages, and uses one again once
  * the network has let go of it, which spares both the allocator and its zeroing.
  */
-#include "shim/net.h"
+#include "shim/net/net.h"
 
 #include <linux/gfp.h>
 #include <linux/percpu.h>

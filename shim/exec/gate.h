@@ -6,7 +6,7 @@
 #ifndef SOFTHCA_GATE_H
 #define SOFTHCA_GATE_H
 
-#include "shim/net.h"
+#include "shim/exec/arrival.h"
 
 #include <linux/hrtimer.h>
 #include <linux/llist.h>
@@ -18,12 +18,26 @@ enum softhca_gate_bit {
 	GATE_HANDED_OVER, /* `thread_work` is queued or running, and will look at GATE_PENDING. */
 };
 
+/* The route that a QP used last. net/route.c fills it in. */
+struct softhca_route {
+	struct dst_entry *dst;
+	u32 cookie;
+	struct hca_av av;
+};
+
+/* Where a QP's last train stands in a CPU's receive backlog. */
+struct softhca_last_train {
+	unsigned int cpu;
+	unsigned int position;
+	bool may_be_queued;
+};
+
 struct env_qp {
 	unsigned long flags;
 	struct llist_head inbox;
 	atomic_t backlog; /* Bytes that have arrived and not been taken. */
 	int cpu; /* Where `thread_work` last went. */
-	struct hca_habits habits;
+	struct hca_run_history history;
 	struct work_struct softirq_work;
 	struct work_struct thread_work;
 	struct hrtimer timer;
@@ -61,9 +75,13 @@ enum softhca_outcome {
 	GATE_UNFINISHED, /* A budget ran out. */
 };
 
-enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_turn turn);
+enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_run_plan plan);
 
-/* placement.c */
+/* overtaking.c */
+void softhca_note_train(struct softhca_last_train *last);
+bool softhca_would_overtake(struct softhca_last_train *last);
+
+/* placement.c. A new gate needs softhca_placement_init() before anything can wake it. */
 void softhca_placement_init(struct env_qp *gate);
 void softhca_gate_arrive(struct env_qp *gate, struct sk_buff *skb);
 

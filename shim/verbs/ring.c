@@ -6,7 +6,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_umem.h>
 
-#include "shim/doorbell.h"
+#include "shim/exec/doorbell.h"
 
 #define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Runs a QP where core/placement/ says: on the spot, in a softirq, or in a thread on another CPU. */
-#include "shim/gate.h"
+/* Runs a QP where core/placement/ says: in the caller, in a softirq, or in a thread on another CPU. */
+#include "shim/exec/gate.h"
 
 #include <linux/sched/isolation.h>
 
@@ -28,22 +28,22 @@ static void hand_over(struct env_qp *gate)
 	smp_mb__after_atomic(); /* Pairs with the barrier in run_in_thread(). */
 	if (is_handed_over(gate) || test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
 		return;
-	hca_thread_queued(&gate->habits);
+	hca_thread_queued(&gate->history);
 	gate->cpu = other_cpu(gate);
 	queue_work_on(gate->cpu, softhca_wq, &gate->thread_work);
 }
 
-static void take_turn(struct env_qp *gate, struct hca_turn turn)
+static void follow_plan(struct env_qp *gate, struct hca_run_plan plan)
 {
 	enum softhca_outcome outcome;
-	int rounds = HCA_ROUNDS_ON_THE_SPOT;
+	int rounds = HCA_RUNS_IN_CALLER;
 
-	if (turn.place == HCA_IN_THREAD)
+	if (plan.place == HCA_IN_THREAD)
 		return hand_over(gate);
-	if (turn.place == HCA_IN_SOFTIRQ)
+	if (plan.place == HCA_IN_SOFTIRQ)
 		return env_qp_wake(gate);
 	do
-		outcome = softhca_gate_run(gate, turn);
+		outcome = softhca_gate_run(gate, plan);
 	while (outcome == GATE_CALLED_AGAIN && --rounds);
 	if (outcome != GATE_DONE)
 		hand_over(gate);
@@ -52,13 +52,13 @@ static void take_turn(struct env_qp *gate, struct hca_turn turn)
 static void run_in_thread(struct work_struct *work)
 {
 	struct env_qp *gate = container_of(work, struct env_qp, thread_work);
-	struct hca_turn turn = hca_thread_begins(&gate->habits);
+	struct hca_run_plan plan = hca_thread_begins(&gate->history);
 	bool unfinished;
 
 	local_bh_disable();
-	unfinished = softhca_gate_run(gate, turn) == GATE_UNFINISHED;
+	unfinished = softhca_gate_run(gate, plan) == GATE_UNFINISHED;
 	local_bh_enable();
-	hca_thread_ends(&gate->habits, unfinished);
+	hca_thread_ends(&gate->history, unfinished);
 
 	if (!unfinished && !test_bit(GATE_PENDING, &gate->flags)) {
 		clear_bit(GATE_HANDED_OVER, &gate->flags);
@@ -67,8 +67,8 @@ static void run_in_thread(struct work_struct *work)
 		    test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
 			return;
 	}
-	/* The back of the queue gives other QPs their turns. */
-	hca_thread_queued(&gate->habits);
+	/* The back of the queue lets other QPs run first. */
+	hca_thread_queued(&gate->history);
 	queue_work(softhca_wq, work);
 }
 
@@ -83,7 +83,7 @@ static void run_in_softirq(struct work_struct *work)
 	struct env_qp *gate = container_of(work, struct env_qp, softirq_work);
 
 	local_bh_disable();
-	take_turn(gate, hca_place_wake_up(load_of(gate, atomic_read(&gate->backlog))));
+	follow_plan(gate, hca_place_wake_up(load_of(gate, atomic_read(&gate->backlog))));
 	local_bh_enable();
 }
 
@@ -92,13 +92,8 @@ void softhca_gate_arrive(struct env_qp *gate, struct sk_buff *skb)
 	u32 bytes = skb->len, truesize = skb->truesize;
 	u32 backlog = softhca_gate_accept(gate, skb);
 
-	take_turn(gate, hca_place_arrival(&gate->habits, load_of(gate, backlog), bytes,
-					  backlog == truesize));
-}
-
-void env_qp_wake(struct env_qp *gate)
-{
-	queue_work(softhca_bh_wq, &gate->softirq_work);
+	follow_plan(gate, hca_place_arrival(&gate->history, load_of(gate, backlog), bytes,
+					  backlog - truesize));
 }
 
 /* A kernel consumer has work of its own to do for each request, so the two go side by side. */
@@ -111,14 +106,14 @@ void env_qp_posted(struct env_qp *gate)
 
 void env_qp_doorbell(struct env_qp *gate)
 {
-	struct hca_turn turn = hca_place_doorbell(&gate->habits, is_handed_over(gate));
+	struct hca_run_plan plan = hca_place_doorbell(&gate->history, load_of(gate, 0));
 
-	if (turn.place == HCA_IN_THREAD)
+	if (plan.place == HCA_IN_THREAD)
 		return env_qp_posted(gate);
 	local_bh_disable();
-	take_turn(gate, turn);
+	follow_plan(gate, plan);
 	local_bh_enable();
-	hca_doorbell_served(&gate->habits, turn);
+	hca_doorbell_served(&gate->history, plan);
 }
 
 void softhca_placement_init(struct env_qp *gate)
@@ -126,7 +121,7 @@ void softhca_placement_init(struct env_qp *gate)
 	static atomic_t gates;
 
 	gate->cpu = cpumask_local_spread(atomic_fetch_inc(&gates) & INT_MAX, NUMA_NO_NODE);
-	hca_habits_init(&gate->habits);
+	hca_run_history_init(&gate->history);
 	INIT_WORK(&gate->softirq_work, run_in_softirq);
 	INIT_WORK(&gate->thread_work, run_in_thread);
 }

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Takes RoCE packets and trains from the stack, and hands each QP its part. */
-#include "shim/net.h"
+/* Detaches a packet or a train from the stack, and hands each QP its part. */
+#include "shim/net/net.h"
 
 #include <linux/if_vlan.h>
 #include <linux/udp.h>
 #include <net/ip.h>
-#include <net/route.h>
-#include <net/xfrm.h>
-
-#include "shim/gate.h"
 
 static_assert(sizeof(struct softhca_arrival_cb) <= sizeof_field(struct sk_buff, cb));
 
@@ -30,16 +26,46 @@ const u8 *env_buffer_read(struct env_buffer *buffer, u32 offset, u32 *contiguous
 	return data;
 }
 
-void softhca_deliver(struct softhca_device *dev, struct sk_buff *skb, u32 qpn)
+static void deliver_to_qp(struct softhca_device *dev, struct sk_buff *skb, u32 qpn)
 {
 	struct env_qp *gate = xa_load(&dev->qps, qpn);
 
 	if (likely(gate))
 		softhca_gate_arrive(gate, skb);
-	else if (qpn == HCA_MULTICAST_QPN)
-		softhca_multicast_deliver(dev, skb);
 	else
 		softhca_drop(dev, skb, qpn == HCA_NO_QPN ? hca_rx_drop_malformed : hca_rx_drop_no_qp);
+}
+
+static void deliver_to_group(struct softhca_device *dev, struct sk_buff *skb)
+{
+	struct in6_addr address;
+	const u32 *members;
+	u32 i;
+
+	if (ip_hdr(skb)->version == 4)
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &address);
+	else
+		address = ipv6_hdr(skb)->daddr;
+	members = softhca_multicast_members(dev, &address);
+	if (!members)
+		return softhca_drop(dev, skb, hca_rx_drop_no_qp);
+
+	for (i = 0; i < dev->format->limits.max_group_members; i++) {
+		u32 qpn = READ_ONCE(members[i]);
+		struct sk_buff *copy = qpn != HCA_NO_QPN ? skb_clone(skb, GFP_ATOMIC) : NULL;
+
+		if (copy)
+			deliver_to_qp(dev, copy, qpn);
+	}
+	consume_skb(skb);
+}
+
+static void deliver(struct softhca_device *dev, struct sk_buff *skb, u32 qpn)
+{
+	if (unlikely(qpn == HCA_MULTICAST_QPN))
+		deliver_to_group(dev, skb);
+	else
+		deliver_to_qp(dev, skb, qpn);
 }
 
 /* Merging goes by UDP port, so one train can hold packets for several QPs. */
@@ -59,22 +85,19 @@ static void steer(struct softhca_device *dev, struct sk_buff *skb)
 		if (!part)
 			return softhca_drop(dev, skb, hca_rx_drop_queue_full);
 		arrival_cb(part)->end = end;
-		softhca_deliver(dev, part, qpn);
+		deliver(dev, part, qpn);
 	}
-	softhca_deliver(dev, skb, qpn);
+	deliver(dev, skb, qpn);
 }
 
-/* A packet that this host sent to itself names the netdev of its destination, not the loopback. */
-static void receive(struct net *net, struct sk_buff *skb)
+void softhca_receive(struct softhca_device *dev, struct net_device *netdev, struct sk_buff *skb)
 {
 	bool ipv4 = ip_hdr(skb)->version == 4;
-	struct net_device *netdev = dev_get_by_index_rcu(net, ipv4 ? inet_iif(skb) : inet6_iif(skb));
-	struct softhca_device *dev = netdev ? softhca_receiver_find(net, netdev) : NULL;
 	struct softhca_arrival_cb *cb = arrival_cb(skb);
 	u32 payload = skb_transport_offset(skb) + sizeof(struct udphdr);
 	u32 bytes = skb->len - payload;
 
-	if (unlikely(!dev || READ_ONCE(dev->unplugged)))
+	if (unlikely(READ_ONCE(dev->unplugged)))
 		return kfree_skb(skb);
 	*cb = (struct softhca_arrival_cb){
 		.payload = payload,
@@ -98,31 +121,4 @@ static void receive(struct net *net, struct sk_buff *skb)
 	skb_ext_reset(skb);
 	skb->dev = NULL;
 	steer(dev, skb);
-}
-
-int softhca_receive_datagram(struct sock *sk, struct sk_buff *skb)
-{
-	receive(sock_net(sk), skb);
-	return 0;
-}
-
-unsigned int softhca_receive_train(void *unused, struct sk_buff *skb,
-				   const struct nf_hook_state *state)
-{
-	bool ipv4 = state->pf == NFPROTO_IPV4;
-
-	if (likely(!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4)))
-		return NF_ACCEPT;
-	if ((ipv4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr) != IPPROTO_UDP ||
-	    !pskb_may_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr)) ||
-	    udp_hdr(skb)->dest != htons(ROCE_V2_UDP_DPORT))
-		return NF_ACCEPT;
-	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
-		return NF_DROP;
-
-	/* A queued packet is reinjected with bottom halves on. */
-	local_bh_disable();
-	receive(state->net, skb);
-	local_bh_enable();
-	return NF_STOLEN;
 }

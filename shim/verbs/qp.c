@@ -2,11 +2,11 @@
 /* The verbs that create, change, query and destroy queue pairs. */
 #include "shim/softhca.h"
 
-#include "shim/gate.h"
+#include "shim/net/net.h"
 
 static_assert(HCA_QP_GSI == (int)IB_QPT_GSI && HCA_QP_UD == (int)IB_QPT_UD);
 static_assert(HCA_SQE == (int)IB_QPS_SQE && HCA_ERR == (int)IB_QPS_ERR);
-static_assert(HCA_ATTR_PATH == (int)IB_QP_AV && HCA_ATTR_PEER_QPN == (int)IB_QP_DEST_QPN);
+static_assert(HCA_ATTR_AV == (int)IB_QP_AV && HCA_ATTR_DEST_QPN == (int)IB_QP_DEST_QPN);
 
 static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps)
 {
@@ -20,6 +20,7 @@ static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps
 static void qp_release(struct softhca_qp *qp)
 {
 	softhca_gate_close(qp->gate);
+	softhca_route_forget(&qp->gate->route);
 	cancel_work_sync(&qp->events.work);
 	mutex_lock(&qp->lock);
 	softhca_counters_forget(qp);
@@ -55,6 +56,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	qp->gate = softhca_gate_create(dev, qp);
 	if (!qp->gate)
 		return -ENOMEM;
+	softhca_placement_init(qp->gate);
 
 	err = hca_qp_create(qp->gate, &spec, to_call(udata), &qp->core);
 	if (!err) {
@@ -77,24 +79,24 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, str
 		.current_state = given->cur_qp_state,
 		.access = given->qp_access_flags,
 		.qkey = given->qkey,
-		.peer_qpn = given->dest_qp_num,
+		.dest_qp_num = given->dest_qp_num,
 		.rq_psn = given->rq_psn,
 		.sq_psn = given->sq_psn,
 		.path_mtu = ib_mtu_enum_to_int(given->path_mtu),
 		.pkey_index = given->pkey_index,
 		.port = min_t(u32, given->port_num, U8_MAX),
 		.timeout = given->timeout,
-		.retry_count = given->retry_cnt,
+		.retry_cnt = given->retry_cnt,
 		.rnr_retry = given->rnr_retry,
 		.min_rnr_timer = given->min_rnr_timer,
-		.read_depth = given->max_rd_atomic,
-		.responder_depth = given->max_dest_rd_atomic,
-		.drain_event = given->en_sqd_async_notify,
+		.max_rd_atomic = given->max_rd_atomic,
+		.max_dest_rd_atomic = given->max_dest_rd_atomic,
+		.en_sqd_async_notify = given->en_sqd_async_notify,
 	};
 	int err = 0;
 
 	if (mask & IB_QP_AV)
-		err = softhca_path_from_attr(to_device(ibqp->device), &given->ah_attr, &attr.path);
+		err = softhca_av_from_attr(to_device(ibqp->device), &given->ah_attr, &attr.av);
 	err = err ?: hca_qp_modify(qp->core, &attr, mask);
 	if (!err && mask & IB_QP_AV)
 		softhca_keep_ah_attr(&qp->peer, &given->ah_attr);
@@ -121,18 +123,18 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *wanted, int mask,
 		.qkey = attr.qkey,
 		.rq_psn = attr.rq_psn,
 		.sq_psn = attr.sq_psn,
-		.dest_qp_num = attr.peer_qpn,
+		.dest_qp_num = attr.dest_qp_num,
 		.qp_access_flags = attr.access,
 		.ah_attr = qp->peer,
 		.pkey_index = attr.pkey_index,
-		.en_sqd_async_notify = attr.drain_event,
-		.sq_draining = attr.draining,
-		.max_rd_atomic = attr.read_depth,
-		.max_dest_rd_atomic = attr.responder_depth,
+		.en_sqd_async_notify = attr.en_sqd_async_notify,
+		.sq_draining = attr.sq_draining,
+		.max_rd_atomic = attr.max_rd_atomic,
+		.max_dest_rd_atomic = attr.max_dest_rd_atomic,
 		.min_rnr_timer = attr.min_rnr_timer,
 		.port_num = SOFTHCA_PORT,
 		.timeout = attr.timeout,
-		.retry_cnt = attr.retry_count,
+		.retry_cnt = attr.retry_cnt,
 		.rnr_retry = attr.rnr_retry,
 	};
 	caps_from_core(&wanted->cap, &caps);

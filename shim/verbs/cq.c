@@ -2,7 +2,7 @@
 /* The verbs on completion queues. */
 #include "shim/softhca.h"
 
-#include "shim/gate.h"
+#include "shim/exec/gate.h"
 
 #define POLL_BATCH 8
 
@@ -47,7 +47,7 @@ static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 static void translate(const struct hca_wc *from, struct ib_qp *qp, struct ib_wc *wc)
 {
 	*wc = (struct ib_wc){
-		.wr_id = from->tag,
+		.wr_id = from->wr_id,
 		.status = from->status,
 		.opcode = from->opcode == HCA_WC_FAST_REG ? IB_WC_REG_MR : from->opcode,
 		.vendor_err = from->vendor_error,

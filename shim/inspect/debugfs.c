@@ -12,7 +12,7 @@ static struct dentry *debugfs_root;
 static int put_report(struct sk_buff *msg, const struct hca_qp_report *report)
 {
 	return rdma_nl_put_driver_string(msg, "format", report->format) ||
-	       rdma_nl_put_driver_u32(msg, "window", report->window_packets) ||
+	       rdma_nl_put_driver_u32(msg, "window", report->cwnd) ||
 	       rdma_nl_put_driver_u32(msg, "packets_in_flight", report->packets_in_flight) ||
 	       rdma_nl_put_driver_u32(msg, "requests_in_flight", report->requests_in_flight) ||
 	       rdma_nl_put_driver_u32(msg, "retries_left", report->retries_left) ||

@@ -5,7 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/seq_file.h>
 
-#include "shim/gate.h"
+#include "shim/exec/gate.h"
 
 static DEFINE_MUTEX(refusals_lock);
 

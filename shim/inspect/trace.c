@@ -2,10 +2,10 @@
 /* Passes the core's trace calls to the tracepoints. */
 #include "shim/softhca.h"
 
-#include "shim/gate.h"
+#include "shim/exec/gate.h"
 
 #define CREATE_TRACE_POINTS
-#include "shim/trace.h"
+#include "shim/inspect/trace.h"
 
 bool softhca_tracing(void)
 {

@@ -33,7 +33,7 @@ int env_send_wr_read(const struct env_send_wr *opaque, enum hca_qp_type type,
 	*next = (const struct env_send_wr *)wr->next;
 	out->sges = (const struct hca_sge *)wr->sg_list;
 	out->sge_count = wr->num_sge;
-	work->tag = wr->wr_id;
+	work->wr_id = wr->wr_id;
 	work->operation = wr->opcode;
 	work->flags = wr->send_flags & (HCA_FENCE | HCA_SIGNALLED | HCA_SOLICITED | HCA_INLINE);
 	work->invalidate_key = wr->ex.invalidate_rkey;
@@ -82,13 +82,15 @@ int env_recv_wr_read(const struct env_recv_wr *opaque, struct hca_recv_wr *out,
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct softhca_qp *qp = to_qp(ibqp);
+	int err;
 
-	if (qp->for_process) {
+	if (!qp->for_process)
+		return hca_qp_post_send(qp->core, (const struct env_send_wr *)wr,
+					(const struct env_send_wr **)bad);
+	err = hca_qp_doorbell(qp->core);
+	if (err)
 		*bad = wr;
-		return hca_qp_doorbell(qp->core);
-	}
-	return hca_qp_post_send(qp->core, (const struct env_send_wr *)wr,
-				(const struct env_send_wr **)bad);
+	return err;
 }
 
 static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The workqueues on which QPs run, and consumers hear of completions. */
+#include "shim/softhca.h"
+
+struct workqueue_struct *softhca_wq;
+struct workqueue_struct *softhca_bh_wq;
+
+int softhca_workqueues_init(void)
+{
+	softhca_wq = alloc_workqueue("softhca", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	if (!softhca_wq)
+		return -ENOMEM;
+	softhca_bh_wq = alloc_workqueue("softhca_bh", SOFTHCA_WQ_BH, 0);
+	if (!softhca_bh_wq) {
+		destroy_workqueue(softhca_wq);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void softhca_workqueues_exit(void)
+{
+	destroy_workqueue(softhca_bh_wq);
+	destroy_workqueue(softhca_wq);
+}

@@ -15,7 +15,7 @@ softhca-sources := $(filter-out $(softhca-foreign),$(sort $(wildcard $(addprefix
 obj-m := softhca.o
 softhca-y := $(patsubst $(src)/%,%.o,$(basename $(softhca-sources)))
 ccflags-y := -I$(src) -DSOFTHCA_VERSION='"$(SOFTHCA_VERSION)"'
-ifeq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)
+ifeq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC),)
 ccflags-y += -DENV_LOCK_WORDS=2
 endif
 
@@ -26,9 +26,20 @@ softhca-refusal := $(shell $(CONFIG_SHELL) $(src)/scripts/check-toolchain '$(VER
 $(if $(softhca-refusal),$(error softhca: $(softhca-refusal)))
 endif
 
+# shim/compat.h goes by what the kernel's headers offer.
+quiet_cmd_softhca_probe = PROBE   $(KERNELRELEASE)
+      cmd_softhca_probe = { echo '/* Linux $(KERNELRELEASE) */'; \
+	$(CONFIG_SHELL) $(src)/scripts/probe-kernel $< $(CC) $(c_flags); } >$@
+
+$(obj)/probed.h: $(src)/scripts/probes.c $(src)/scripts/probe-kernel FORCE
+	$(call if_changed_dep,softhca_probe)
+
+targets += probed.h
+$(patsubst $(src)/%.c,$(obj)/%.o,$(filter %.c,$(softhca-sources))): $(obj)/probed.h
+
 # C++ gets the kernel's code-generation flags, but none of its headers and none of its C dialect or warnings.
 # pahole cannot turn C++ types into BTF, hence line tables only.
-softhca-cxxflags = $(filter-out -std=% -W% -g% -O% -fms-extensions,$(_c_flags) $(modkern_cflags)) \
+softhca-cxxflags = $(filter-out -std=% -W% -g% -O% -fms-extensions -fplugin%,$(_c_flags) $(modkern_cflags)) \
 	$(filter -Wa$(comma)% -Wframe-larger-than=%,$(_c_flags)) -U__KERNEL__ \
 	-std=c++20 -O2 -g1 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique \
 	-Wall -Wextra -Wno-missing-field-initializers -Wvla $(if $(CONFIG_ARM64),-mno-outline-atomics)

@@ -1,26 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What differs between the supported kernels. No other file looks at the version. */
+/*
+ * Lets the rest of the shim be written for the newest kernel. The HAVE_ macros come from compiling
+ * scripts/probes.c against the kernel's headers, and no other file uses them.
+ */
 #ifndef SOFTHCA_COMPAT_H
 #define SOFTHCA_COMPAT_H
 
+#include <linux/device.h>
+#include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/skbuff.h>
-#include <linux/version.h>
 #include <linux/workqueue.h>
+#include <net/inet_dscp.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
-#define SOFTHCA_KERNEL_BEFORE(major, minor) (KERNEL_VERSION(major, minor, 0) > LINUX_VERSION_CODE)
+#include "probed.h"
 
-#if !SOFTHCA_KERNEL_BEFORE(6, 2)
-#define SOFTHCA_CAP_FLUSH IB_DEVICE_FLUSH_GLOBAL
-#define SOFTHCA_CAP_ATOMIC_WRITE IB_DEVICE_ATOMIC_WRITE
-#else
-#define SOFTHCA_CAP_FLUSH 0
-#define SOFTHCA_CAP_ATOMIC_WRITE 0
-#endif
+/* ---- Memory, timers and workqueues ---- */
 
-#if SOFTHCA_KERNEL_BEFORE(6, 3)
+#ifndef HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags |= flags;
@@ -32,14 +33,71 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 }
 #endif
 
-#if !SOFTHCA_KERNEL_BEFORE(6, 9)
-#define SOFTHCA_WQ_BH WQ_BH
-#else
-#define SOFTHCA_WQ_BH (WQ_HIGHPRI | WQ_MEM_RECLAIM)
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
 #endif
 
-/* The last argument of create_cq. */
-#if !SOFTHCA_KERNEL_BEFORE(6, 11)
+#ifndef HAVE_BH_WORKQUEUES
+#define WQ_BH (WQ_HIGHPRI | WQ_MEM_RECLAIM)
+#endif
+
+#ifndef HAVE_WQ_PERCPU
+#define WQ_PERCPU 0
+#endif
+
+#ifndef HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq system_unbound_wq
+#endif
+
+/* ---- The network ---- */
+
+#ifndef HAVE_SKB_FRAGS_READABLE
+static inline bool skb_frags_readable(const struct sk_buff *skb)
+{
+	return true;
+}
+#endif
+
+static inline void softhca_flow_set_dscp(struct flowi4 *flow, dscp_t dscp)
+{
+#ifdef HAVE_FLOWI4_DSCP
+	flow->flowi4_dscp = dscp;
+#else
+	flow->flowi4_tos = inet_dscp_to_dsfield(dscp);
+#endif
+}
+
+#ifndef HAVE_UDP_TUNNEL_SETUP_SK
+#define setup_udp_tunnel_sock(net, sk, config) setup_udp_tunnel_sock(net, (sk)->sk_socket, config)
+#endif
+
+#ifndef HAVE_UDP_TUNNEL_RELEASE_SK
+#define udp_tunnel_sock_release(sk) udp_tunnel_sock_release((sk)->sk_socket)
+#endif
+
+/* ---- The RDMA core ---- */
+
+#ifndef HAVE_IB_FLUSH
+#define IB_DEVICE_FLUSH_GLOBAL 0
+#define IB_ACCESS_FLUSH_GLOBAL BIT(8)
+#endif
+
+#ifndef HAVE_IB_ATOMIC_WRITE
+#define IB_DEVICE_ATOMIC_WRITE 0
+#endif
+
+#ifndef HAVE_IB_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+/* The last parameter of create_cq. */
+#ifdef HAVE_CREATE_CQ_ATTRS
 #define softhca_cq_request uverbs_attr_bundle
 
 static inline struct ib_udata *softhca_cq_udata(struct uverbs_attr_bundle *request)
@@ -55,11 +113,40 @@ static inline struct ib_udata *softhca_cq_udata(struct ib_udata *request)
 }
 #endif
 
-#if SOFTHCA_KERNEL_BEFORE(6, 12)
-static inline bool skb_frags_readable(const struct sk_buff *skb)
-{
-	return true;
-}
+#ifdef HAVE_RESIZE_USER_CQ
+#define softhca_cq_size unsigned int
+#else
+#define softhca_cq_size int
+#define resize_user_cq resize_cq
+#endif
+
+/* Wraps the operations with which a driver provides the memory of a counter set. */
+#ifdef HAVE_COUNTER_INIT
+#define SOFTHCA_COUNTER_OBJECT_OPS(...) __VA_ARGS__
+#else
+#define SOFTHCA_COUNTER_OBJECT_OPS(...)
+#endif
+
+/*
+ * ---- Callbacks whose parameters have changed ----
+ *
+ * The shim defines a function of each of these names, with today's parameters. The macro rewrites
+ * that definition, and leaves the bare name in a table of operations alone.
+ */
+
+#ifndef HAVE_REG_USER_MR_DMAH
+#define reg_user_mr(pd, address, length, iova, access, dmah, udata) \
+	reg_user_mr(pd, address, length, iova, access, udata)
+#endif
+
+#ifndef HAVE_COUNTER_PORT
+#define counter_bind_qp(set, qp, port) counter_bind_qp(set, qp)
+#define counter_unbind_qp(qp, port) counter_unbind_qp(qp)
+#endif
+
+#ifndef HAVE_CLASS_INTERFACE_WITHOUT_SELF
+#define interface_add_dev(device) interface_add_dev(device, struct class_interface *self)
+#define interface_remove_dev(device) interface_remove_dev(device, struct class_interface *self)
 #endif
 
 #endif

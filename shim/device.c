@@ -45,6 +45,13 @@ static void device_remove_soon(struct softhca_device *dev)
 		put_device(&dev->ibdev.dev);
 }
 
+static void device_check_speed(struct work_struct *work)
+{
+	rtnl_lock();
+	softhca_port_read_speed(container_of(work, struct softhca_device, speed_check));
+	rtnl_unlock();
+}
+
 /* Its netdevs have gone, but the devices that were on them may not have closed their sockets yet. */
 static void namespace_exit(struct list_head *nets)
 {
@@ -68,6 +75,7 @@ static void device_dealloc(struct ib_device *ibdev)
 	device_remove_soon(dev);
 	list_del(&dev->link);
 	rtnl_unlock();
+	cancel_work_sync(&dev->speed_check);
 
 	softhca_sysfs_destroy(dev);
 	hca_device_destroy(dev->core);
@@ -128,6 +136,7 @@ static struct softhca_device *device_alloc(u32 format, struct net_device *netdev
 	mutex_init(&dev->bindings_lock);
 	init_completion(&dev->settled);
 	INIT_WORK(&dev->removal, device_remove);
+	INIT_WORK(&dev->speed_check, device_check_speed);
 	device_describe(dev);
 	return dev;
 }
@@ -148,6 +157,7 @@ static int device_claim_netdev(struct softhca_device *dev)
 	dev->net = dev_net(dev->netdev);
 	list_add(&dev->link, &devices);
 	softhca_sysfs_follow_netdev(dev);
+	softhca_port_read_speed(dev);
 	softhca_port_follow_netdev(dev);
 	return 0;
 }
@@ -221,8 +231,10 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 		softhca_sysfs_follow_netdev(dev);
 		break;
 	case NETDEV_UP:
-	case NETDEV_DOWN:
 	case NETDEV_CHANGE:
+		queue_work(system_dfl_wq, &dev->speed_check);
+		fallthrough;
+	case NETDEV_DOWN:
 	case NETDEV_CHANGEMTU:
 		softhca_port_follow_netdev(dev);
 		break;

@@ -87,16 +87,19 @@ void env_lock_release(struct env_lock *opaque)
 }
 
 #ifdef CONFIG_X86_64
+/* The kernel wants interrupts to be alike at both ends, so neither may be under an env_lock. */
 enum env_vector env_vector_begin(void)
 {
-	if (!static_cpu_has(X86_FEATURE_PCLMULQDQ) || !static_cpu_has(X86_FEATURE_XMM4_1) ||
-	    !irq_fpu_usable())
+	if (!cpu_feature_enabled(X86_FEATURE_PCLMULQDQ) ||
+	    !cpu_feature_enabled(X86_FEATURE_XMM4_1) || !irq_fpu_usable())
 		return ENV_VECTOR_NONE;
 	/* Integer instructions need neither control word set. */
 	kernel_fpu_begin_mask(0);
-	if (!static_cpu_has(X86_FEATURE_VPCLMULQDQ) || !static_cpu_has(X86_FEATURE_AVX2))
+	if (!cpu_feature_enabled(X86_FEATURE_VPCLMULQDQ) || !cpu_feature_enabled(X86_FEATURE_AVX2))
 		return ENV_VECTOR_PCLMUL;
-	return static_cpu_has(X86_FEATURE_AVX512F) ? ENV_VECTOR_VPCLMUL_512 : ENV_VECTOR_VPCLMUL;
+	if (!cpu_feature_enabled(X86_FEATURE_AVX512F))
+		return ENV_VECTOR_VPCLMUL;
+	return ENV_VECTOR_VPCLMUL_512;
 }
 
 void env_vector_end(void)

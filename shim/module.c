@@ -57,12 +57,12 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
-	{ softhca_workqueues_init, softhca_workqueues_exit },
-	{ softhca_gates_init, softhca_gates_exit },
-	{ softhca_doorbell_init, softhca_doorbell_exit },
-	{ NULL, softhca_train_pages_exit },
-	{ softhca_receivers_init, softhca_receivers_exit },
-	{ softhca_devices_init, softhca_devices_exit },
+	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
+	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
+	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },
+	{ .exit = softhca_train_pages_exit },
+	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },
+	{ .init = softhca_devices_init, .exit = softhca_devices_exit },
 };
 
 static void stop_parts(size_t started)

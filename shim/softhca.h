@@ -58,6 +58,7 @@ struct softhca_device {
 	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
 	struct completion settled; /* Registration has succeeded or failed. */
 	struct work_struct removal;
+	struct work_struct speed_check;
 };
 
 struct env_context {
@@ -160,6 +161,7 @@ int softhca_device_add(const struct hca_device_config *config, const char *name,
 		       struct net_device *netdev);
 
 /* verbs/port.c. Under the RTNL. */
+void softhca_port_read_speed(struct softhca_device *dev);
 void softhca_port_follow_netdev(struct softhca_device *dev);
 void softhca_port_announce(struct softhca_device *dev);
 
@@ -187,7 +189,7 @@ int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);
 
 /* verbs/ah.c */
 int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
-			   struct hca_av *av);
+			 struct hca_av *av);
 void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *attr);
 
 /* verbs/event.c. An object cancels its work once the core has let go of it. */

@@ -2,6 +2,9 @@
 // CRC-32 by carry-less multiplication. A block of the message is multiplied by x to the power of a distance, modulo
 // the polynomial, and added to the block that far ahead, until one block is left. Only the functions that carry a
 // target attribute touch vector registers.
+
+// GCC's intrinsics bring _mm_malloc() with them, which wants the malloc() that a freestanding library lacks.
+#define _MM_MALLOC_H_INCLUDED  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
 #include <immintrin.h>
 
 #include "core/wire/crc32.h"

@@ -64,7 +64,8 @@ public:
                                          .max_receive_quanta = abi::kMaxRingQuanta,
                                          .max_send_quanta = abi::kMaxRingQuanta,
                                          .min_cq_entries = 1,
-                                         .max_cq_entries = kInfo.limits.max_cqe,
+                                         // Newer providers keep one of these back.
+                                         .max_cq_entries = kInfo.limits.max_cqe + 1,
                                          .chunk_quanta = abi::kChunkQuanta,
                                          .hardware_revision = abi::kHardwareRevision}));
         return process;

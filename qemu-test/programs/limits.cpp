@@ -68,6 +68,14 @@ long used_kib()
 
 }  // namespace
 
+// Every format's provider has its own idea of how many entries it keeps back.
+CASE(largest_cq)
+{
+    const Device& device = devices.server;
+    own(ibv_create_cq(device.context(), device.limits().max_cqe, nullptr, nullptr, 0));
+    CHECK(!ibv_create_cq(device.context(), device.limits().max_cqe + 1, nullptr, nullptr, 0));
+}
+
 CASE(sizes)
 {
     const Device& device = devices.server;

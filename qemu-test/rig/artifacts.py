@@ -29,8 +29,13 @@ def on_host(*command: str | Path, show_progress: bool = False) -> str:
     return done.stdout.strip()
 
 
-CACHE, BUILD_DIR = map(Path, on_host("bash", "-c", '. "$0"; echo "$cache"; echo "$build_dir"',
-                                     ROOT / "scripts/places.sh").splitlines())
+def _from_places(variable: str) -> str:
+    return on_host("bash", "-c", f'. "$0"; echo "${variable}"', ROOT / "scripts/places.sh")
+
+
+CACHE = Path(_from_places("cache"))
+BUILD_DIR = Path(_from_places("build_dir"))
+DEFAULT_KERNEL = _from_places("default_kernel")
 
 
 @functools.cache
@@ -62,12 +67,18 @@ class Kernel:
 
     @property
     def user_space(self) -> Path:
-        """The directory that becomes the guest's root."""
-        return self.directory / "root" if self.name == "arm64" else Path("/")
+        """The root whose programs and libraries the guest runs."""
+        own = self.directory / "root"
+        return own.resolve() if own.exists() else Path("/")
+
+    def run_natively(self, *command: str | Path) -> str:
+        """Runs one of those programs on the host, which is much quicker than in a guest."""
+        return on_host(ROOT / "scripts/in-root", self.user_space, *command)
 
 
 @functools.cache
 def kernel(name: str) -> Kernel:
+    """`name` is whatever scripts/provide-kernel takes."""
     return Kernel(name, Path(on_host(ROOT / "scripts/provide-kernel", name, show_progress=True)))
 
 
@@ -83,10 +94,10 @@ class Module:
 
 @functools.cache
 def _try_module(kernel_name: str, kunit: bool) -> Module | BuildFailed:
-    path = scratch() / f"{kernel_name}{'-kunit' if kunit else ''}" / "softhca.ko"
+    path = scratch() / f"{kernel(kernel_name).directory.name}{'-kunit' if kunit else ''}" / "softhca.ko"
     path.parent.mkdir(exist_ok=True)
     try:
-        on_host(ROOT / "scripts/build-module", kernel(kernel_name).name, path, f"SOFTHCA_KUNIT={int(kunit)}")
+        on_host(ROOT / "scripts/build-module", kernel_name, path, f"SOFTHCA_KUNIT={int(kunit)}")
     except BuildFailed as failure:
         return failure
     return Module.at(path)

@@ -52,13 +52,12 @@ class Endpoint:
         return self.guest.wait_until(condition, self.namespace, timeout)
 
     def bring_up(self, mtu: int) -> None:
-        self.run(f"""echo 0 >/proc/sys/net/ipv6/conf/{self.netdev}/accept_dad
-ip -batch - <<END
-link set lo up
-link set {self.netdev} address {self.mac} mtu {mtu} up
-address add {self.ipv4}/24 dev {self.netdev}
-address add {self.ipv6}/64 dev {self.netdev} nodad
-END""")
+        script = ["ip -batch - <<END", "link set lo up", f"link set {self.netdev} address {self.mac} mtu {mtu} up",
+                  f"address add {self.ipv4}/24 dev {self.netdev}"]
+        if self.guest.has_ipv6:
+            script = [f"echo 0 >/proc/sys/net/ipv6/conf/{self.netdev}/accept_dad", *script,
+                      f"address add {self.ipv6}/64 dev {self.netdev} nodad"]
+        self.run("\n".join([*script, "END"]))
 
     def add_device(self, link_type: str) -> None:
         """Loads the driver if need be, adds the device and waits until its port is active."""

@@ -25,8 +25,8 @@ PREPARE = """
 modprobe -a rdma_ucm ib_umad veth configfs
 mount -t configfs config /sys/kernel/config
 chmod 666 /dev/infiniband/rdma_cm
-echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
 echo 7 >/proc/sys/kernel/printk
+[ ! -d /proc/sys/net/ipv6 ] || { echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad; echo ipv6; }
 """
 
 # Devices go first, since deleting a namespace finishes in the background and would leave the module busy.
@@ -76,7 +76,7 @@ class Guest:
                                           pass_fds=[end.fileno() for end in (theirs, cable) if end])
         self._channel = Channel(ours, self.machine.patience)
         self._channel.wait_for_agent(120)
-        self.run(PREPARE)
+        self.has_ipv6 = "ipv6" in self.run(PREPARE).stdout
         self.check()
         self._console.forget()
 

@@ -2,7 +2,6 @@
 """Packs the initramfs: busybox, boot/init, the agent and the modules that it takes to mount the host's files."""
 
 import hashlib
-import lzma
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ from rig.artifacts import CACHE, Kernel, on_host
 
 BOOT = Path(__file__).parent / "boot"
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
+DECOMPRESSORS = {".ko": "cat", ".xz": "xz -dc", ".zst": "zstd -dc", ".gz": "gzip -dc"}
 
 
 def _pack(tree: Path) -> bytes:
@@ -24,21 +24,24 @@ def _copy_modules(kernel: Kernel, directory: Path) -> None:
                    *BOOT_MODULES)
     files = dict.fromkeys(Path(line.split()[1]) for line in plan.splitlines() if line.startswith("insmod"))
     for order, file in enumerate(files):
-        content = file.read_bytes()
-        (directory / f"{order:02}.ko").write_bytes(lzma.decompress(content) if file.suffix == ".xz" else content)
+        on_host("sh", "-c", f'{DECOMPRESSORS[file.suffix]} <"$0" >"$1"', file, directory / f"{order:02}.ko")
 
 
 def _common_part(kernel: Kernel, work: Path) -> bytes:
     sources = b"".join(path.read_bytes() for path in (Path(__file__), BOOT / "init", BOOT / "agent.c"))
+    sources += str(kernel.image.stat().st_mtime_ns).encode()  # A user's tree can be built again.
     cached = CACHE / "initramfs" / f"{kernel.directory.name}-{hashlib.sha256(sources).hexdigest()[:12]}"
     if not cached.exists():
         tree = work / "common"
         for directory in (tree / "bin", tree / "modules", cached.parent):
             directory.mkdir(parents=True, exist_ok=True)
-        shutil.copy(kernel.user_space / "bin/busybox", tree / "bin")
+        if kernel.name == "arm64":
+            busybox, compiler = kernel.user_space / "bin/busybox", "aarch64-linux-gnu-gcc"
+        else:
+            busybox, compiler = Path(on_host("sh", "-c", "command -v busybox")), "gcc"
+        shutil.copy(busybox, tree / "bin")
         shutil.copy(BOOT / "init", tree)
-        compiler = "aarch64-linux-gnu-gcc" if kernel.name == "arm64" else "gcc"
-        on_host(compiler, "-O2", "-Wall", "-Wextra", "-static", "-s", "-o", tree / "agent", BOOT / "agent.c")
+        on_host(compiler, "-O2", "-Wall", "-Wextra", "-s", "-o", tree / "agent", BOOT / "agent.c")
         _copy_modules(kernel, tree / "modules")
         (work / "whole").write_bytes(_pack(tree))
         (work / "whole").replace(cached)
@@ -46,7 +49,7 @@ def _common_part(kernel: Kernel, work: Path) -> bytes:
 
 
 def write(output: Path, kernel: Kernel, mounts: list[str]) -> None:
-    """`mounts` has a line for each 9p export besides the root, in the form that boot/init reads."""
+    """`mounts` has a line for each 9p export, in the form that boot/init reads."""
     with tempfile.TemporaryDirectory(dir=output.parent) as work:
         own = Path(work) / "own"
         own.mkdir()

@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """Describes a virtual machine, and turns the description into a QEMU command line."""
 
+import argparse
 import functools
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from rig import artifacts, initramfs
 
-KERNELS = ("6.12", "6.1", "debug")
+KERNELS = ("6.12", "6.1", "backports", "testing", "debug", "debug-backports", "host")
+SLOW_KERNELS = ("debug", "debug-backports", "arm64")
 BARE_QEMU = ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot"]
 
 # A panic ends QEMU at once. Without tsc=reliable a busy host can push the guest onto a slow clock in mid-run.
@@ -18,9 +21,18 @@ KERNEL_ARGUMENTS = ("loglevel=5 printk.devkmsg=on oops=panic panic=-1 tsc=reliab
                     "norandmaps")
 
 
+def kernel_name(text: str) -> str:
+    """Checks the argument of an option that names a kernel."""
+    if text in KERNELS:
+        return text
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a directory nor one of {', '.join(KERNELS)}")
+    return str(Path(text).resolve())
+
+
 @dataclass(frozen=True)
 class Machine:
-    kernel: str = "6.12"
+    kernel: str = artifacts.DEFAULT_KERNEL
     cpu: str | None = None  # A QEMU model. By default the host's under KVM, and qemu64 under emulation.
     cpus: int = 2
     memory_mib: int = 2048
@@ -31,12 +43,12 @@ class Machine:
     @property
     def patience(self) -> float:
         """The factor by which every time limit is stretched."""
-        return float(os.environ.get("SOFTHCA_PATIENCE", "1")) * (4 if self.kernel in ("debug", "arm64") else 1)
+        return float(os.environ.get("SOFTHCA_PATIENCE", "1")) * (4 if self.kernel in SLOW_KERNELS else 1)
 
 
 def _kvm_boots_a_kernel() -> bool:
     command = ["qemu-system-x86_64", *BARE_QEMU, "-accel", "kvm", "-cpu", "host", "-m", "512", "-serial", "stdio",
-               "-kernel", str(artifacts.kernel("6.12").image), "-append", "console=ttyS0 quiet panic=-1"]
+               "-kernel", str(artifacts.kernel(Machine.kernel).image), "-append", "console=ttyS0 quiet panic=-1"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
     except subprocess.TimeoutExpired:
@@ -54,44 +66,74 @@ def accelerator() -> str:
     verdict = artifacts.CACHE / f"accelerator-{os.uname().release}"
     if not verdict.exists():
         verdict.write_text("kvm" if _kvm_boots_a_kernel() else "tcg")
-    return verdict.read_text()
+    return verdict.read_text().strip()
+
+
+def _clock_rate() -> str:
+    """An emulated TSC is the host's. A guest that times it against the PIT on a busy host can be out ninefold.
+
+    So it is told the rate, which on x86 is half of what the host's kernel reports as BogoMIPS.
+    """
+    bogomips = re.search(r"^bogomips\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"tsc_early_khz={round(float(bogomips[1]) * 500)}" if bogomips and accelerator() == "tcg" else ""
 
 
 def _platform(machine: Machine) -> tuple[list[str], str]:
-    """Returns the start of the command line, and the name of the serial console."""
+    """Returns the start of QEMU's command line, and of the kernel's."""
     if machine.kernel == "arm64":
-        return ["qemu-system-aarch64", "-machine", "virt", "-cpu", machine.cpu or "cortex-a57"], "ttyAMA0"
+        return ["qemu-system-aarch64", "-machine", "virt", "-cpu", machine.cpu or "cortex-a57"], "console=ttyAMA0"
     cpu = machine.cpu or ("host" if accelerator() == "kvm" else "qemu64")
-    return ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-accel", accelerator(), "-cpu", cpu], "ttyS0"
+    return (["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-accel", accelerator(), "-cpu", cpu],
+            f"console=ttyS0 {_clock_rate()}")
 
 
-def _export(tag: str, path: Path, writable: bool) -> list[str]:
-    return ["-virtfs", f"local,mount_tag={tag},path={str(path).replace(',', ',,')},security_model=none,"
-                       f"multidevs=remap,readonly={'off' if writable else 'on'}"]
+@dataclass(frozen=True)
+class Export:
+    """A directory of the host's that the guest mounts."""
+
+    source: Path
+    target: Path
+    writable: bool = False
+    overlaid: bool = False  # The guest's writes succeed, and are thrown away.
+
+    def option(self, tag: str) -> list[str]:
+        return ["-virtfs", f"local,mount_tag={tag},path={str(self.source.resolve()).replace(',', ',,')},"
+                           f"security_model=none,multidevs=remap,readonly={'off' if self.writable else 'on'}"]
+
+    def mount(self, tag: str) -> str:
+        options = "cache=mmap" if self.writable else "ro,cache=loose"
+        return f"{'overlay' if self.overlaid else 'plain'} {tag} {options} {self.target}"
+
+
+def _exports(kernel: artifacts.Kernel, writable: list[Path]) -> list[Export]:
+    root = Path("/")
+    exports = [Export(root, root, overlaid=True)]
+    if kernel.user_space != root:
+        exports += [Export(kernel.user_space / part, root / part, overlaid=True) for part in ("usr", "etc")]
+    exports += [Export(kernel.modules, root / "lib/modules" / kernel.release),
+                Export(artifacts.scratch(), artifacts.scratch())]
+    return exports + [Export(path, path, writable=True) for path in writable]
 
 
 def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int | None) -> list[str]:
     """Prepares `directory`, which gets the console's log and share/. `cable_fd` carries the frames of eth0."""
     kernel = artifacts.kernel(machine.kernel)
-    command, console = _platform(machine)
+    command, arguments = _platform(machine)
     command += [*BARE_QEMU, "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
                 "-serial", f"file:{directory / 'console'}", "-kernel", str(kernel.image),
                 "-initrd", str(directory / "initramfs"),
-                "-append", f"console={console} {KERNEL_ARGUMENTS} {machine.kernel_arguments}",
+                "-append", f"{arguments} {KERNEL_ARGUMENTS} {machine.kernel_arguments}",
                 "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
-                "-device", "virtserialport,chardev=agent,nr=1", *_export("root", kernel.user_space, writable=False)]
+                "-device", "virtserialport,chardev=agent,nr=1"]
     if machine.terminal:
         command += ["-chardev", "stdio,id=terminal,signal=off", "-device", "virtconsole,chardev=terminal"]
     if cable_fd is not None:
         command += ["-netdev", f"socket,id=cable,fd={cable_fd}", "-device", "virtio-net-pci,netdev=cable,romfile="]
 
     (directory / "share").mkdir()
-    exports = [(kernel.modules, Path("/lib/modules") / kernel.release, False),
-               (artifacts.scratch(), artifacts.scratch(), False)]
-    exports += [(path, path, True) for path in (directory / "share", *machine.writable)]
     mounts = []
-    for number, (source, target, writable) in enumerate(exports):
-        command += _export(f"export{number}", source, writable)
-        mounts.append(f"export{number} {'cache=mmap' if writable else 'ro,cache=loose'} {target}")
+    for number, export in enumerate(_exports(kernel, [directory / "share", *machine.writable])):
+        command += export.option(f"export{number}")
+        mounts.append(export.mount(f"export{number}"))
     initramfs.write(directory / "initramfs", kernel, mounts)
     return command

@@ -122,7 +122,8 @@ def _lay_cable(pair: Pair, mtu: int, through_switch: bool) -> None:
 def _force_over_cable(pair: Pair) -> None:
     """Within one namespace each address is local, so rules ahead of the local table keep traffic off loopback."""
     guest = pair.server.guest
-    for family, ipv6 in (("-4", False), ("-6", True)):
+    for ipv6 in (False, True) if guest.has_ipv6 else (False,):
+        family = "-6" if ipv6 else "-4"
         lines, undo = ["rule add pref 100 lookup local", "rule del pref 0"], ["rule add pref 0 lookup local"]
         for end, other in (pair.ends, reversed(pair.ends)):
             table, there = 10 + end.number, other.address(ipv6)
@@ -147,8 +148,8 @@ def connect(guest: Guest, server: str | None = "softhca", client: str | None = "
             parameters: dict[str, object] | None = None, all_providers: bool = False) -> Pair:
     """Makes a veth pair with a device of the given link type at each end; the client's is by default the server's.
 
-    Each end gets a namespace of its own, except that in-tree drivers work only in the initial one, and that
-    `one_namespace` puts both ends there. `parameters` are the module's.
+    Each end gets a namespace of its own, except that in-tree drivers go in the initial one, where every kernel's
+    work, and that `one_namespace` puts both ends there. `parameters` are the module's.
     """
     def endpoint(number: int, role: str, link_type: str | None) -> Endpoint:
         initial = one_namespace or link_type in IN_TREE_MODULES

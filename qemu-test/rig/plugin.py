@@ -13,7 +13,7 @@ from _pytest.terminal import TerminalReporter
 
 from rig import artifacts, pair
 from rig.guest import Guest
-from rig.machine import KERNELS, Machine
+from rig.machine import Machine, kernel_name
 
 ATTEMPTS = 3
 IDLE_GUESTS = pytest.StashKey[dict[Machine, Guest]]()
@@ -22,7 +22,7 @@ RERUN = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--kernel", choices=KERNELS, action="append", default=[],
+    parser.addoption("--kernel", type=kernel_name, action="append", default=[],
                      help="run every test on this kernel, whatever its `kernels` mark says; may be repeated")
 
 
@@ -48,7 +48,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def kernel() -> str:
     """The name of the guest's kernel. The `kernels` mark runs a test on others."""
-    return KERNELS[0]
+    return Machine.kernel
 
 
 @pytest.fixture

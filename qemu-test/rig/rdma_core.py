@@ -11,7 +11,7 @@ from pathlib import Path
 from rig import artifacts
 from rig.endpoint import Endpoint
 
-SHIPPED = Path("/usr/share/doc/rdma-core/tests")
+SHIPPED = "usr/share/doc/rdma-core/tests"
 DRIVER = artifacts.ROOT / "qemu-test/programs/rdma_core_suite.py"
 FOR_ONE_VENDOR = ("test_mlx5", "test_efa", "test_cuda")
 
@@ -30,22 +30,23 @@ class Report:
 
 
 @functools.cache
-def _unpacked() -> Path:
+def _unpacked(kernel: artifacts.Kernel) -> Path:
     """Debian compresses the larger files. Compiling them here saves the guest from doing it slowly."""
-    package = artifacts.scratch() / "rdma-core/tests"
+    package = artifacts.scratch() / f"rdma-core-{kernel.directory.name}/tests"
     package.mkdir(parents=True)
-    for file in SHIPPED.iterdir():
+    for file in (kernel.user_space / SHIPPED).iterdir():
         if not file.name.startswith(FOR_ONE_VENDOR):
             content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             (package / file.name.removesuffix(".gz")).write_bytes(content)
-    artifacts.on_host("/usr/bin/python3", "-m", "compileall", "-q", package)
+    kernel.run_natively("/usr/bin/python3", "-m", "compileall", "-q", package)
     return package
 
 
 def run(end: Endpoint, only: str = "", without: str = "", ipv6: bool = False, timeout: float = 600) -> Report:
     """Runs the generic tests whose names match the regular expression `only`, and do not match `without`."""
     __tracebackhide__ = True
-    arguments = [DRIVER, _unpacked(), end.device, end.gid_index(ipv6), end.address(ipv6), only, without]
+    suite = _unpacked(artifacts.kernel(end.guest.machine.kernel))
+    arguments = [DRIVER, suite, end.device, end.gid_index(ipv6), end.address(ipv6), only, without]
     output = end.run(f"/usr/bin/python3 {shlex.join(map(str, arguments))}", timeout=timeout).stdout
     report = Report()
     for line in output.splitlines():

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rig import artifacts, pair
 from rig.guest import Guest
-from rig.machine import KERNELS, Machine
+from rig.machine import KERNELS, Machine, kernel_name
 
 FORMATS = {"rxe": "softhca", "t4": "softhca-t4", "irdma": "softhca-irdma"}
 RIG_FAILED = 125
@@ -25,7 +25,9 @@ def _parse() -> argparse.Namespace:
                     "devices on a veth pair: hca0 at 192.0.2.1 and hca1 at 192.0.2.2.",
         epilog=f"The exit status is COMMAND's, or {RIG_FAILED} if the guest failed or its kernel printed a warning.")
     parser.add_argument("--format", choices=FORMATS, default="rxe", help="the devices' queue format (default: rxe)")
-    parser.add_argument("--kernel", choices=KERNELS, default=KERNELS[0], help="debug has KASAN and lockdep")
+    parser.add_argument("--kernel", type=kernel_name, default=Machine.kernel,
+                        help=f"one of {', '.join(KERNELS)}, or the directory of a kernel that you have built "
+                             "(default: %(default)s). debug has KASAN and lockdep, and host is the running kernel")
     parser.add_argument("--no-devices", action="store_true", help="load the module, but add no links or devices")
     parser.add_argument("--parameter", metavar="NAME=VALUE", action="append", default=[], help="a module parameter")
     parser.add_argument("--writable", metavar="DIRECTORY", type=Path, action="append", default=[],

@@ -204,8 +204,7 @@ struct softhca_doorbell *softhca_doorbell_create(void)
 	kref_init(&doorbell->users);
 	mutex_init(&doorbell->lock);
 	INIT_WORK(&doorbell->poller, doorbell_poll);
-	hrtimer_init(&doorbell->nap, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
-	doorbell->nap.function = doorbell_wake;
+	hrtimer_setup(&doorbell->nap, doorbell_wake, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	return doorbell;
 }
 

@@ -156,8 +156,7 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 	gate->qp = qp;
 	gate->timer_at = HCA_NEVER;
 	spin_lock_init(&gate->lock);
-	hrtimer_init(&gate->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
-	gate->timer.function = deadline_reached;
+	hrtimer_setup(&gate->timer, deadline_reached, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	return gate;
 }
 

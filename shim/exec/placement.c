@@ -4,6 +4,7 @@
 
 #include <linux/sched/isolation.h>
 
+/* Preemption is off, which also keeps the mask from being freed. */
 static int other_cpu(struct env_qp *gate)
 {
 	const struct cpumask *allowed = housekeeping_cpumask(HK_TYPE_DOMAIN);

@@ -7,10 +7,10 @@ struct workqueue_struct *softhca_bh_wq;
 
 int softhca_workqueues_init(void)
 {
-	softhca_wq = alloc_workqueue("softhca", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	softhca_wq = alloc_workqueue("softhca", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (!softhca_wq)
 		return -ENOMEM;
-	softhca_bh_wq = alloc_workqueue("softhca_bh", SOFTHCA_WQ_BH, 0);
+	softhca_bh_wq = alloc_workqueue("softhca_bh", WQ_PERCPU | WQ_BH, 0);
 	if (!softhca_bh_wq) {
 		destroy_workqueue(softhca_wq);
 		return -ENOMEM;

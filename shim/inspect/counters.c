@@ -74,7 +74,7 @@ static int update_set(struct rdma_counter *set)
 	return 0;
 }
 
-static int bind_qp(struct rdma_counter *set, struct ib_qp *ibqp)
+static int counter_bind_qp(struct rdma_counter *set, struct ib_qp *ibqp, u32 port)
 {
 	struct softhca_device *dev = to_device(ibqp->device);
 	struct binding *binding = kzalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
@@ -120,14 +120,22 @@ void softhca_counters_forget(struct softhca_qp *qp)
 	mutex_unlock(&dev->bindings_lock);
 }
 
-static int unbind_qp(struct ib_qp *ibqp)
+static int counter_unbind_qp(struct ib_qp *ibqp, u32 port)
 {
 	softhca_counters_forget(to_qp(ibqp));
 	ibqp->counter = NULL;
 	return 0;
 }
 
-/* A set owns nothing, but the RDMA core offers sets only to a driver that has this. */
+/* A set owns nothing, but the RDMA core wants its size and these two from a driver that has any. */
+struct softhca_counter_set {
+	struct rdma_counter set;
+};
+
+static void __maybe_unused init_set(struct rdma_counter *set)
+{
+}
+
 static int dealloc_set(struct rdma_counter *set)
 {
 	return 0;
@@ -138,7 +146,9 @@ const struct ib_device_ops softhca_counter_ops = {
 	.get_hw_stats = get_port_stats,
 	.counter_alloc_stats = alloc_set_stats,
 	.counter_update_stats = update_set,
-	.counter_bind_qp = bind_qp,
-	.counter_unbind_qp = unbind_qp,
+	.counter_bind_qp = counter_bind_qp,
+	.counter_unbind_qp = counter_unbind_qp,
 	.counter_dealloc = dealloc_set,
+	SOFTHCA_COUNTER_OBJECT_OPS(.counter_init = init_set,
+				   INIT_RDMA_OBJ_SIZE(rdma_counter, softhca_counter_set, set))
 };

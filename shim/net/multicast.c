@@ -35,6 +35,13 @@ static u32 *group_slot(struct softhca_device *dev, struct group *group, u32 qpn)
 	return NULL;
 }
 
+static int set_ipv6_membership(struct net_device *netdev, const struct in6_addr *address, bool join)
+{
+	if (!ipv6_mod_enabled())
+		return -EAFNOSUPPORT;
+	return join ? ipv6_dev_mc_inc(netdev, address) : ipv6_dev_mc_dec(netdev, address);
+}
+
 static int set_membership(struct softhca_device *dev, const struct in6_addr *address, bool join)
 {
 	struct in_device *ipv4;
@@ -43,8 +50,7 @@ static int set_membership(struct softhca_device *dev, const struct in6_addr *add
 	rtnl_lock();
 	ipv4 = __in_dev_get_rtnl(dev->netdev);
 	if (!ipv6_addr_v4mapped(address))
-		err = join ? ipv6_dev_mc_inc(dev->netdev, address) :
-			     ipv6_dev_mc_dec(dev->netdev, address);
+		err = set_ipv6_membership(dev->netdev, address, join);
 	else if (!ipv4)
 		err = -EADDRNOTAVAIL;
 	else if (join)

@@ -97,7 +97,7 @@ static int open_socket(struct net *net, int family, struct socket **opened)
 		*opened = NULL;
 		return err;
 	}
-	setup_udp_tunnel_sock(net, *opened, &tunnel);
+	setup_udp_tunnel_sock(net, (*opened)->sk, &tunnel);
 	/* This lets a NIC's receive path merge packets back into trains. */
 	return sock_common_setsockopt(*opened, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
 }
@@ -105,9 +105,9 @@ static int open_socket(struct net *net, int family, struct socket **opened)
 static void close_sockets(struct receivers *receivers)
 {
 	if (receivers->ipv4)
-		udp_tunnel_sock_release(receivers->ipv4);
+		udp_tunnel_sock_release(receivers->ipv4->sk);
 	if (receivers->ipv6)
-		udp_tunnel_sock_release(receivers->ipv6);
+		udp_tunnel_sock_release(receivers->ipv6->sk);
 	receivers->ipv4 = NULL;
 	receivers->ipv6 = NULL;
 }

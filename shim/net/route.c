@@ -15,12 +15,12 @@ static struct dst_entry *look_up_ipv4(struct net *net, const struct hca_train *t
 	struct flowi4 flow = {
 		.flowi4_oif = interface,
 		.flowi4_proto = IPPROTO_UDP,
-		.flowi4_tos = train->av->traffic_class & INET_DSCP_MASK,
 		.fl4_sport = htons(train->source_port),
 		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
 	};
 	struct rtable *route;
 
+	softhca_flow_set_dscp(&flow, inet_dsfield_to_dscp(train->av->traffic_class));
 	memcpy(&flow.saddr, &train->av->source[12], sizeof(flow.saddr));
 	memcpy(&flow.daddr, &train->av->destination[12], sizeof(flow.daddr));
 	route = ip_route_output_key(net, &flow);
@@ -37,11 +37,14 @@ static struct dst_entry *look_up_ipv6(struct net *net, const struct hca_train *t
 	};
 	struct dst_entry *dst;
 
+	/* A port has a link-local GID even where the kernel has no IPv6. */
+	if (!ipv6_mod_enabled())
+		return NULL;
 	memcpy(&flow.saddr, train->av->source, sizeof(flow.saddr));
 	memcpy(&flow.daddr, train->av->destination, sizeof(flow.daddr));
 	if (!interface && __ipv6_addr_needs_scope_id(__ipv6_addr_type(&flow.daddr)))
 		return NULL;
-	dst = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &flow, NULL);
+	dst = ip6_dst_lookup_flow(net, NULL, &flow, NULL);
 	return IS_ERR(dst) ? NULL : dst;
 }
 

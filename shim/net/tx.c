@@ -181,8 +181,7 @@ int softhca_sender_create(struct softhca_device *dev)
 		return err;
 	}
 	skb_queue_head_init(&sender->delayed);
-	hrtimer_init(&sender->release, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
-	sender->release.function = release_delayed;
+	hrtimer_setup(&sender->release, release_delayed, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	dev->sender = sender;
 	return 0;
 }

@@ -23,7 +23,7 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	return err;
 }
 
-static int resize_cq(struct ib_cq *ibcq, int wanted, struct ib_udata *udata)
+static int resize_user_cq(struct ib_cq *ibcq, softhca_cq_size wanted, struct ib_udata *udata)
 {
 	u32 entries = wanted;
 	int err = hca_cq_resize(to_cq(ibcq)->core, &entries, to_call(udata));
@@ -102,7 +102,7 @@ static int req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 
 const struct ib_device_ops softhca_cq_ops = {
 	.create_cq = create_cq,
-	.resize_cq = resize_cq,
+	.resize_user_cq = resize_user_cq,
 	.destroy_cq = destroy_cq,
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,

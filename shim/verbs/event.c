@@ -10,7 +10,7 @@ static_assert(HCA_EVENT_SQ_DRAINED == (int)IB_EVENT_SQ_DRAINED &&
 static void raise(struct softhca_events *events, enum hca_event event)
 {
 	set_bit(event, &events->pending);
-	queue_work(system_unbound_wq, &events->work);
+	queue_work(system_dfl_wq, &events->work);
 }
 
 /* Numerical order puts an error before the last-WQE event that follows from it. */

@@ -15,7 +15,7 @@ int env_pages_pin(struct env_context *context, u64 address, u64 bytes, u32 acces
 	struct ib_umem *umem;
 	u64 *addresses;
 
-	umem = ib_umem_get(context->ibucontext.device, address, bytes, access);
+	umem = ib_umem_get_va(context->ibucontext.device, address, bytes, access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	addresses = env_alloc(ib_umem_num_pages(umem) * sizeof(*addresses), true);
@@ -54,7 +54,7 @@ static struct ib_mr *wrap_region(int err, struct hca_mr *core)
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u64 iova, int access,
-				 struct ib_udata *udata)
+				 struct ib_dmah *dmah, struct ib_udata *udata)
 {
 	const struct hca_mr_spec spec = { address, length, iova, access };
 	struct hca_mr *core = NULL;

@@ -19,8 +19,8 @@ static u64 capabilities(u32 features)
 	flags |= features & HCA_HAS_WINDOWS_1 ? IB_DEVICE_MEM_WINDOW : 0;
 	flags |= features & HCA_HAS_WINDOWS_2 ? IB_DEVICE_MEM_WINDOW_TYPE_2B : 0;
 	flags |= features & HCA_HAS_SRQ_RESIZE ? IB_DEVICE_SRQ_RESIZE : 0;
-	flags |= features & HCA_HAS_FLUSH ? SOFTHCA_CAP_FLUSH : 0;
-	flags |= features & HCA_HAS_ATOMIC_WRITE ? SOFTHCA_CAP_ATOMIC_WRITE : 0;
+	flags |= features & HCA_HAS_FLUSH ? IB_DEVICE_FLUSH_GLOBAL : 0;
+	flags |= features & HCA_HAS_ATOMIC_WRITE ? IB_DEVICE_ATOMIC_WRITE : 0;
 	return flags;
 }
 
@@ -185,16 +185,24 @@ void softhca_port_announce(struct softhca_device *dev)
 	softhca_device_event(dev, dev->port_active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
 }
 
-void softhca_port_follow_netdev(struct softhca_device *dev)
+/* This takes the netdev's own lock, which the callers of notifiers may hold. */
+void softhca_port_read_speed(struct softhca_device *dev)
 {
-	bool active = netif_running(dev->netdev) && netif_carrier_ok(dev->netdev) && !dev->unplugged;
 	struct ethtool_link_ksettings settings;
 
-	ASSERT_RTNL();
-	hca_device_set_mtu(dev->core, ib_mtu_enum_to_int(active_mtu(dev)));
+	if (dev->netdev->reg_state != NETREG_REGISTERED)
+		return;
 	if (!__ethtool_get_link_ksettings(dev->netdev, &settings) &&
 	    settings.base.speed != (u32)SPEED_UNKNOWN)
 		WRITE_ONCE(dev->megabits, settings.base.speed);
+}
+
+void softhca_port_follow_netdev(struct softhca_device *dev)
+{
+	bool active = netif_running(dev->netdev) && netif_carrier_ok(dev->netdev) && !dev->unplugged;
+
+	ASSERT_RTNL();
+	hca_device_set_mtu(dev->core, ib_mtu_enum_to_int(active_mtu(dev)));
 	if (active == dev->port_active)
 		return;
 	WRITE_ONCE(dev->port_active, active);

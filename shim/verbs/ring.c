@@ -91,7 +91,7 @@ int env_ring_pin(struct env_context *context, u64 address, size_t bytes, struct 
 	struct ib_umem *umem;
 	struct ring *ring;
 
-	umem = ib_umem_get(context->ibucontext.device, address, bytes, IB_ACCESS_LOCAL_WRITE);
+	umem = ib_umem_get_va(context->ibucontext.device, address, bytes, IB_ACCESS_LOCAL_WRITE);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);

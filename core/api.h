@@ -155,7 +155,7 @@ int hca_qp_post_recv(struct hca_qp* qp, const struct env_recv_wr* chain, const s
 
 /* ---- The data path ---- */
 
-enum { HCA_MULTICAST_QPN = 0xffffff, HCA_NO_QPN = 0, HCA_SCRATCH_BYTES = 8192 };
+enum { HCA_MULTICAST_QPN = 0xffffff, HCA_NO_QPN = 0, HCA_SCRATCH_BYTES = 9 << 10 };
 #define HCA_NEVER (~(uint64_t)0)
 
 /*

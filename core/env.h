@@ -31,8 +31,8 @@ void env_free(void* memory);
 uint32_t env_random(void);
 /* Monotonic nanoseconds, for placement. A run is given the time. */
 uint64_t env_now(void);
-/* One step of a short wait for another CPU. */
-void env_relax(void);
+/* Sleeps for about as long as a run takes. */
+void env_pause(void);
 /* A bug of ours; no input can cause it. Aborts natively, and warns once in the kernel. */
 void env_broken(const char* file, int line);
 
@@ -83,7 +83,10 @@ enum env_ring_flag {
     ENV_RING_TRAP = 2, /* One page. A store to it leads to hca_context_scan(). */
 };
 
-/* Zeroed memory that `context`, unless it is null, can map. A mapping keeps its pages after the ring is destroyed. */
+/*
+ * Zeroed memory that `context`, unless it is null, can map: at `ring->offset`, or if that is zero at an offset which
+ * comes back there. A mapping keeps its pages after the ring is destroyed.
+ */
 int env_ring_create(struct env_context* context, size_t bytes, uint32_t flags, struct env_ring* ring);
 /* Pins the calling process's own memory for writing, and makes it contiguous. `memory` is where `address` lands. */
 int env_ring_pin(struct env_context* context, uint64_t address, size_t bytes, struct env_ring* ring);
@@ -110,8 +113,8 @@ int env_recv_wr_read(const struct env_recv_wr* wr, struct hca_recv_wr* out, cons
 
 /* Waits until no run is under way, and keeps runs out. For process context, with no core lock held. */
 void env_gate_enter(struct env_qp* qp);
-/* With `run`, or if work came meanwhile, the QP runs before this returns or soon after. */
-void env_gate_leave(struct env_qp* qp, bool run);
+/* If work came meanwhile, the QP runs soon after. */
+void env_gate_leave(struct env_qp* qp);
 /* Has the QP run soon, never from within this call. Any context, under any core lock. */
 void env_qp_wake(struct env_qp* qp);
 /* A process has posted sends. The QP may run within this call, so it is for process context, with no core lock held. */
@@ -145,8 +148,10 @@ enum env_sent env_train_send(struct env_qp* qp, const struct hca_train* train);
 
 /* ---- Tracepoints. But for state changes, they are called only in a run that has `tracing` set ---- */
 
+enum env_direction { ENV_INBOUND, ENV_OUTBOUND };
+
 void env_trace_post(struct env_qp* qp, const struct hca_work* work, uint32_t length);
-void env_trace_packet(struct env_qp* qp, bool outbound, uint8_t opcode, uint32_t psn, uint32_t bytes);
+void env_trace_packet(struct env_qp* qp, enum env_direction direction, uint8_t opcode, uint32_t psn, uint32_t bytes);
 void env_trace_retry(struct env_qp* qp, const char* cause, uint32_t psn);
 void env_trace_completion(struct env_qp* qp, const struct hca_wc* completion);
 void env_trace_state(struct env_qp* qp, enum hca_qp_state from, enum hca_qp_state to, const char* cause);

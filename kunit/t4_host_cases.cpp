@@ -30,14 +30,14 @@ public:
         Wqe wqe{};
         SendRequest request{};
         EXPECT(encode_send({work}, wqe) == Errno::kOk);
-        decode_send(wqe, false, request, {});
+        decode_send(wqe, Poster::kKernel, request, {});
         const auto& decoded = request.work.fast_reg;
         EXPECT(request.work.rkey == 0x1234 && request.work.remote_address == 0x5000 && decoded.length == 70'000 &&
                decoded.access == work.fast_reg.access && decoded.page_shift == 16);
 
         work = {.invalidate_key = 0x1234, .operation = HCA_LOCAL_INV};
         EXPECT(encode_send({work}, wqe = {}) == Errno::kOk);
-        decode_send(wqe, false, request = {}, {});
+        decode_send(wqe, Poster::kKernel, request = {}, {});
         EXPECT(request.work.operation == HCA_LOCAL_INV && request.work.invalidate_key == 0x1234);
     }
 
@@ -194,7 +194,7 @@ public:
 template <void (Rules::*kRule)()>
 void run(void* test, unsigned cqe_bytes)
 {
-    const Owned<Rules> rules = make<Rules>(test);
+    const Owned<Rules> rules = make<Rules>(test).take();
     if (EXPECT(rules && rules->set_up(cqe_bytes) == Errno::kOk))
         (*rules.*kRule)();
 }

@@ -11,8 +11,8 @@ from test_traffic import rping
 RETRY_EXCEEDED = "status 12"
 
 
-def stream(pair):
-    process = cases.start(pair, "transfers", "until_failure")
+def stream(pair, case="until_failure"):
+    process = cases.start(pair, "transfers", case)
     process.wait_for("round 8")
     return process
 
@@ -66,10 +66,11 @@ def test_a_short_outage_is_survived_and_a_long_one_is_reported(connect):
                                              ("ip address flush dev veth1", "tx_drop_no_route")])
 def test_a_change_under_traffic_fails_with_its_cause(connect, change, counter):
     pair = connect()
-    process = stream(pair)
+    process = stream(pair, "writes_until_failure")
+    assert pair.client.counters()[counter] == 0
     pair.client.run(change)
     assert RETRY_EXCEEDED in process.wait().stdout
-    assert pair.client.counters()[counter] + pair.server.traffic()["tx_dropped"] > 0
+    assert pair.client.counters()[counter] > 0
 
 
 def test_endless_rnr_backs_off(connect):

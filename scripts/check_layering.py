@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checks that includes run one way, that core/ names no back end, and that C++ needs nothing from the kernel.
+"""Checks that includes and the shim's calls run one way, that core/ names no back end, and that C++ needs nothing from
+the kernel.
 
-usage: check_layering.py CHECKOUT [OBJECT...]     The objects are all those that kbuild made from core/ and hw/.
+usage: check_layering.py CHECKOUT [OBJECT...]     The objects are all those that kbuild made.
 """
 
+import graphlib
 import re
 import subprocess
 import sys
@@ -14,17 +16,37 @@ C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h", "cor
              "core/placement/api.h")
 FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 
+# Each directory of the core, from the bottom up, and those that it stands on. It may include those, and all that they
+# may, and nothing else.
+STANDS_ON: dict[str, tuple[str, ...]] = {
+    "base": (),
+    "placement": ("base",),
+    "wire": ("base",),
+    "fault": ("wire",),
+    "memory": ("base",),
+    "queue": ("memory",),
+    "endpoint": ("queue", "fault"),
+    "tid": ("endpoint",),
+    "uc": ("endpoint",),
+    "ud": ("endpoint",),
+    "rc": ("tid",),
+    "qp": ("rc", "uc", "ud"),
+    "entry": ("qp",),
+}
+
+
+def reach(layer: str) -> set[str]:
+    return {f"core/{layer}/"}.union(*map(reach, STANDS_ON[layer]))
+
+
 # For the files under each prefix, the prefixes of what they may include. The first that matches applies.
 MAY_INCLUDE = {
     **dict.fromkeys(C_HEADERS, C_HEADERS),
-    "core/base/": FOUNDATION,
-    "core/placement/": FOUNDATION,
-    "core/wire/": ("core/wire/", "uapi/", *FOUNDATION),
-    "core/memory/": ("core/memory/", *FOUNDATION),
-    "core/queue/": ("core/queue/", "core/memory/", *FOUNDATION),
-    "core/": ("core/", "uapi/"),
+    **{f"core/{layer}/": (*sorted(reach(layer)), "uapi/", *FOUNDATION) for layer in STANDS_ON},
+    "core/": FOUNDATION,
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),
+    "shim/exec/": ("shim/exec/", "shim/softhca.h", "shim/compat", *C_HEADERS),
     "shim/": ("shim/", "uapi/", *C_HEADERS),
 }
 
@@ -65,20 +87,31 @@ def source_problems(root: Path) -> Iterator[str]:
                 yield f"{name}:{number}: core/ names a back end: {found[0]}"
 
 
-def symbol_problems(objects: list[str]) -> Iterator[str]:
-    def symbols(which: str) -> set[str]:
-        command = ["nm", "--format=just-symbols", "--demangle", which, *objects]
-        return set(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines())
+def symbols(which: str, objects: list[str]) -> set[str]:
+    command = ["nm", "--format=just-symbols", "--demangle", "--extern-only", which, *objects]
+    return set(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines())
 
-    for symbol in sorted(symbols("--undefined-only") - symbols("--defined-only")):
+
+def symbol_problems(objects: list[str]) -> Iterator[str]:
+    for symbol in sorted(symbols("--undefined-only", objects) - symbols("--defined-only", objects)):
         if not RUNTIME_SYMBOL.fullmatch(symbol):
             yield f"core/ and hw/ need {symbol}, which is neither theirs nor declared in core/env.h"
 
 
+def circle_problems(objects: list[str]) -> Iterator[str]:
+    home = {symbol: path for path in objects for symbol in symbols("--defined-only", [path])}
+    uses = {path: {home[symbol] for symbol in symbols("--undefined-only", [path]) & home.keys()} for path in objects}
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        yield "these files of the shim call each other in a circle: " + ", ".join(Path(o).stem for o in error.args[1])
+
+
 def main() -> int:
     problems = list(source_problems(Path(sys.argv[1])))
-    if sys.argv[2:]:
-        problems += symbol_problems(sys.argv[2:])
+    if objects := sys.argv[2:]:
+        shim = [path for path in objects if "/shim/" in path]
+        problems += [*circle_problems(shim), *symbol_problems([path for path in objects if path not in shim])]
     for problem in problems:
         print(problem)
     return 1 if problems else 0

@@ -2,6 +2,7 @@
 /* The basics of core/env.h: memory, locks, vector registers and a provider's private data. */
 #include "shim/softhca.h"
 
+#include <linux/delay.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
@@ -40,9 +41,9 @@ u64 env_now(void)
 	return ktime_get_ns();
 }
 
-void env_relax(void)
+void env_pause(void)
 {
-	cpu_relax();
+	usleep_range(20, 100);
 }
 
 void env_broken(const char *file, int line)

@@ -29,12 +29,12 @@ public:
     }
 
     // Comes before the first store() to an index.
-    Errno prepare(u32 index, bool may_sleep)
+    Errno prepare(u32 index, Sleep sleep)
     {
         auto& leaf = leaves_[leaf_of(index)];
         if (leaf.load() != nullptr)
             return Errno::kOk;
-        auto* fresh = static_cast<Slot*>(env_alloc(kLeafSize * sizeof(Slot), may_sleep));
+        auto* fresh = static_cast<Slot*>(allocate(kLeafSize * sizeof(Slot), sleep));
         if (fresh == nullptr)
             return Errno::kNoMemory;
         if (Slot* none = nullptr; !leaf.compare_exchange_strong(none, fresh))

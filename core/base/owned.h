@@ -11,7 +11,7 @@ namespace softhca {
 // The base of every object that is allocated on its own. Make one with make<T>().
 class Allocated : Immovable {
 public:
-    static void* operator new(size_t bytes, bool may_sleep) noexcept { return env_alloc(bytes, may_sleep); }
+    static void* operator new(size_t bytes, Sleep sleep) noexcept { return allocate(bytes, sleep); }
     static void operator delete(void* memory) { env_free(memory); }  // NOLINT(misc-new-delete-overloads)
 };
 
@@ -41,11 +41,20 @@ private:
     T* object_ = nullptr;
 };
 
-// Empty if memory is short.
-template <typename T, bool kMaySleep = true, typename... Arguments>
-Owned<T> make(Arguments&&... arguments)
+template <typename T, Sleep kSleep = Sleep::kAllowed, typename... Arguments>
+Result<Owned<T>> make(Arguments&&... arguments)
 {
-    return Owned<T>{new (kMaySleep) T(std::forward<Arguments>(arguments)...)};
+    if (T* object = new (kSleep) T(std::forward<Arguments>(arguments)...))
+        return Owned<T>{object};
+    return Errno::kNoMemory;
+}
+
+// Puts an object back as it was constructed.
+template <typename T, typename... Arguments>
+void renew(T& object, Arguments&&... arguments)
+{
+    object.~T();
+    ::new (&object) T(std::forward<Arguments>(arguments)...);
 }
 
 // A zeroed array whose length is chosen at run time.
@@ -69,7 +78,7 @@ public:
         *this = {};
         if (count == 0)
             return Errno::kOk;
-        void* memory = env_alloc(count * sizeof(T), true);  // NOLINT(bugprone-sizeof-expression)
+        void* memory = softhca::allocate(count * sizeof(T), Sleep::kAllowed);  // NOLINT(bugprone-sizeof-expression)
         if (memory == nullptr)
             return Errno::kNoMemory;
         items_ = {static_cast<T*>(memory), count};

@@ -21,6 +21,10 @@ class [[nodiscard]] Result {
 public:
     template <typename From>
     requires std::is_convertible_v<From&&, T> Result(From&& value) : value_(std::forward<From>(value)) {}
+    template <typename From>
+    Result(Result<From>&& other) : value_(other ? T(other.take()) : T{}), error_(other.error())
+    {
+    }
     Result(Errno error) : error_(error) {}
 
     explicit operator bool() const { return error_ == Errno::kOk; }
@@ -42,3 +46,11 @@ private:
         if (const ::softhca::Errno error_ = (expression); error_ != ::softhca::Errno::kOk)                             \
             return error_;                                                                                             \
     } while (false)
+
+// Likewise for a Result, and otherwise yields its value.
+#define TRY_GET(...)                                                                                                   \
+    ({                                                                                                                 \
+        auto result_ = (__VA_ARGS__);                                                                                  \
+        TRY(result_.error());                                                                                          \
+        result_.take();                                                                                                \
+    })

@@ -116,10 +116,11 @@ public:
         return *this;
     }
 
-    // `flags` is of enum env_ring_flag. Without a context, nobody can map it.
-    static Result<SharedMemory> create(env_context* context, size_t bytes, u32 flags = 0)
+    // `flags` is of enum env_ring_flag. Without a context, nobody can map it. A format whose provider
+    // expects certain mmap offsets gives one for each of its rings; otherwise the environment picks them.
+    static Result<SharedMemory> create(env_context* context, size_t bytes, u32 flags = 0, u64 mmap_offset = 0)
     {
-        env_ring ring{};
+        env_ring ring{.offset = mmap_offset};
         TRY(from_env(env_ring_create(context, bytes, flags, &ring)));
         return SharedMemory{ring, bytes};
     }

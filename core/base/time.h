@@ -2,26 +2,39 @@
 // Time as the core sees it: handed in with each run, and handed back as a deadline.
 #pragma once
 
+#include <compare>
+
 #include "core/base/types.h"
 
 namespace softhca {
 
-// A span, or a moment on the environment's monotonic clock.
-using Nanoseconds = u64;
+using Nanoseconds = u64;  // A duration.
 
 constexpr Nanoseconds kMicrosecond = 1000;
 constexpr Nanoseconds kMillisecond = 1000 * kMicrosecond;
-constexpr Nanoseconds kNever = ~Nanoseconds{0};
+constexpr Nanoseconds kForever = ~Nanoseconds{0};
+
+// A moment on the environment's monotonic clock.
+struct Instant {
+    u64 since_boot = 0;
+
+    constexpr Instant operator+(Nanoseconds delay) const { return {delay == kForever ? kForever : since_boot + delay}; }
+    constexpr Nanoseconds operator-(Instant earlier) const { return since_boot - earlier.since_boot; }
+    constexpr auto operator<=>(const Instant&) const = default;
+};
+
+constexpr Instant kAtOnce{0};
+constexpr Instant kNever{kForever};
 
 class Deadline {
 public:
-    void set(Nanoseconds now, Nanoseconds delay) { at_ = delay == kNever ? kNever : now + delay; }
+    void set(Instant at) { at_ = at; }
     void clear() { at_ = kNever; }
     bool armed() const { return at_ != kNever; }
-    Nanoseconds at() const { return at_; }
+    Instant at() const { return at_; }
 
     // True once, when the time has come.
-    bool expire(Nanoseconds now)
+    bool expire(Instant now)
     {
         if (now < at_)
             return false;
@@ -30,7 +43,7 @@ public:
     }
 
 private:
-    Nanoseconds at_ = kNever;
+    Instant at_ = kNever;
 };
 
 }  // namespace softhca

@@ -75,10 +75,29 @@ constexpr T round_up(T value, std::type_identity_t<T> unit)
     return divide_up(value, unit) * unit;
 }
 
+// For short tables that translate one kind of code into another.
+template <typename Key, typename Value, size_t kCount>
+constexpr Value look_up(const std::pair<Key, Value> (&table)[kCount], u32 key, std::type_identity_t<Value> otherwise)
+{
+    for (const auto& [from, to] : table) {
+        if (from == key)
+            return to;
+    }
+    return otherwise;
+}
+
 // std::has_single_bit would call libgcc, which a module does not have.
 constexpr bool is_power_of_two(u64 value)
 {
     return value != 0 && (value & (value - 1)) == 0;
+}
+
+// Whether the caller is in a context that may sleep.
+enum class Sleep : bool { kForbidden, kAllowed };
+
+inline void* allocate(size_t bytes, Sleep sleep)
+{
+    return env_alloc(bytes, sleep == Sleep::kAllowed);
 }
 
 // The base of objects that others point to.

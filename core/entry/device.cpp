@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls on devices, contexts, PDs and address handles.
 #include "core/entry/objects.h"
-#include "core/transport/steering.h"
 
 using namespace softhca;
 
@@ -12,10 +11,8 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
     const Format* format = find_format(config.format);
     if (format == nullptr)
         return Errno::kInvalid;
-    auto device = make<hca_device>(*format, config);
-    if (!device)
-        return Errno::kNoMemory;
-    const hca_limits& limits = device->port.limits;
+    auto device = TRY_GET(make<hca_device>(*format, config));
+    const hca_limits& limits = device->shared.limits;
     TRY(device->pds.init(1, limits.max_pd + 1, limits.max_pd));
     TRY(device->cqs.init(1, limits.max_cq + 1, limits.max_cq));
     TRY(device->srqs.init(1, limits.max_srq + 1, limits.max_srq));
@@ -28,37 +25,31 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
 
 Result<Owned<hca_context>> create_context(hca_device& device, env_context* owner, Call call)
 {
-    auto context = make<hca_context>();
-    if (!context)
-        return Errno::kNoMemory;
-    auto format = device.port.format.create_context(owner, call);
-    TRY(format.error());
-    context->format = format.take();
+    auto context = TRY_GET(make<hca_context>());
+    context->format = TRY_GET(device.shared.format.open(owner, call));
     return context;
 }
 
 Result<Owned<hca_pd>> create_pd(hca_device& device, Context* context, Call call)
 {
-    auto pd = make_numbered<hca_pd>(device, device.pds);
-    TRY(pd.error());
-    (*pd)->context = context;
+    auto pd = TRY_GET(make_numbered<hca_pd>(device, device.pds));
+    pd->context = context;
     if (context != nullptr)
-        TRY(context->announce_pd((*pd)->number.value(), call));
+        TRY(context->announce_pd(pd->number.value(), call));
     return pd;
 }
 
 // The kernel makes handles in a process's PD too, for the MADs that it sends. Those come with no call.
-Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, bool may_sleep, env_call* call)
+Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, Sleep sleep, env_call* call)
 {
     hca_device& device = pd.device;
-    auto made =
-        may_sleep ? make_numbered<hca_ah>(device, device.ahs) : make_numbered<hca_ah, false>(device, device.ahs);
-    TRY(made.error());
-    hca_ah& ah = **made;
+    auto made = TRY_GET(sleep == Sleep::kAllowed ? make_numbered<hca_ah>(device, device.ahs)
+                                                 : make_numbered<hca_ah, Sleep::kForbidden>(device, device.ahs));
+    hca_ah& ah = *made;
     ah.address = {av, pd.id()};
     if (pd.context != nullptr && call != nullptr)
         TRY(pd.context->announce_ah(ah.number.value(), Call{call}));
-    TRY(device.port.addresses.publish(ah.number.value(), ah.address, may_sleep));
+    TRY(device.shared.addresses.publish(ah.number.value(), ah.address, sleep));
     return made;
 }
 
@@ -67,7 +58,7 @@ Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, bool may_sleep, en
 const hca_format_info* hca_format(uint32_t index)
 {
     const Format* format = find_format(index);
-    return format != nullptr ? &format->info() : nullptr;
+    return format != nullptr ? &format->info : nullptr;
 }
 
 int hca_device_create(const hca_device_config* config, hca_device** device)
@@ -82,7 +73,7 @@ void hca_device_destroy(hca_device* device)
 
 void hca_device_set_mtu(hca_device* device, uint32_t mtu)
 {
-    device->port.mtu.store(min(mtu, kMaxMtu), std::memory_order_relaxed);
+    device->shared.mtu.store(min(mtu, kMaxMtu), std::memory_order_relaxed);
 }
 
 void hca_device_census(hca_device* device, hca_census* census)
@@ -93,14 +84,14 @@ void hca_device_census(hca_device* device, hca_census* census)
         .cqs = device->cqs.in_use(),
         .srqs = device->srqs.in_use(),
         .qps = device->qps.in_use() + device->gsi_qps.in_use(),
-        .tid_flows = device->port.flows.in_use(),
+        .tid_flows = device->flows.in_use(),
     };
-    device->port.keys.count(*census);
+    device->shared.keys.count(*census);
 }
 
 uint32_t hca_steer(const hca_device* device, const hca_arrival* arrival, uint32_t* qpn)
 {
-    return steer(*arrival, device->port.tid, *qpn);
+    return steer(*arrival, device->shared.tid, *qpn);
 }
 
 int hca_context_create(hca_device* device, env_context* owner, env_call* call, hca_context** context)
@@ -130,7 +121,7 @@ void hca_pd_destroy(hca_pd* pd)
 
 int hca_ah_create(hca_pd* pd, const hca_av* av, bool may_sleep, env_call* call, hca_ah** ah)
 {
-    return hand_over(create_ah(*pd, *av, may_sleep, call), ah);
+    return hand_over(create_ah(*pd, *av, Sleep{may_sleep}, call), ah);
 }
 
 void hca_ah_destroy(hca_ah* ah)

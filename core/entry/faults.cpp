@@ -28,13 +28,13 @@ Errno carry_out(Injector& faults, Text line, hca_fault_outcome& outcome)
 int hca_fault_command(hca_device* device, const char* line, size_t bytes, hca_fault_outcome* outcome)
 {
     *outcome = {};
-    return to_c(carry_out(device->port.faults, {line, bytes}, *outcome));
+    return to_c(carry_out(device->shared.faults, {line, bytes}, *outcome));
 }
 
 bool hca_fault_describe(hca_device* device, uint32_t index, char text[HCA_FAULT_TEXT_BYTES])
 {
     Rule rule;
-    if (!device->port.faults.read(index, rule))
+    if (!device->shared.faults.read(index, rule))
         return false;
     Text written{rule.text.data(), rule.text.size()};
     TextWriter{{text, HCA_FAULT_TEXT_BYTES}} << take_until(written, "\0"sv) << "  # matched "sv << rule.matched

@@ -7,34 +7,30 @@ using namespace softhca;
 namespace {
 
 template <typename Prepare>
-int create(hca_pd& pd, hca_mr** handle, Prepare prepare)
+Result<Owned<hca_mr>> create(hca_pd& pd, Prepare prepare)
 {
-    Owned<hca_mr> mr = make<hca_mr>(pd.device.port.keys);
-    const Errno error = mr ? prepare(*mr) : Errno::kNoMemory;
-    if (error == Errno::kOk)
-        *handle = mr.release();
-    return to_c(error);
+    auto mr = TRY_GET(make<hca_mr>(pd.device.shared.keys));
+    TRY(prepare(*mr));
+    return mr;
 }
 
 Errno register_memory(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, Call call)
 {
-    if (pd.context != nullptr) {
-        auto claimed = pd.context->claim_memory(spec.address, spec.length, call);
-        TRY(claimed.error());
-        mr.queue_memory = claimed.take();
-    }
+    if (pd.context != nullptr)
+        mr.queue_memory = TRY_GET(pd.context->claim_memory(spec.address, spec.length, call));
+
     if (mr.queue_memory)
         return mr.registration.reserve(pd.id(), RegionKind::kFixed);
-    if (spec.length > pd.device.port.limits.max_mr_bytes)
+    if (spec.length > pd.device.shared.limits.max_mr_bytes)
         return Errno::kInvalid;
-    return mr.registration.register_pages(ring_owner(pd.context), pd.id(), spec);
+    return mr.registration.register_pages(pd.context != nullptr ? pd.context->owner() : nullptr, pd.id(), spec);
 }
 
 }  // namespace
 
 int hca_mr_register(hca_pd* pd, const hca_mr_spec* spec, env_call* call, hca_mr** mr)
 {
-    return create(*pd, mr, [&](hca_mr& made) { return register_memory(made, *pd, *spec, Call{call}); });
+    return hand_over(create(*pd, [&](hca_mr& made) { return register_memory(made, *pd, *spec, Call{call}); }), mr);
 }
 
 int hca_mr_reregister(hca_mr* mr, uint32_t changes, hca_pd* pd, const hca_mr_spec* spec)
@@ -44,14 +40,16 @@ int hca_mr_reregister(hca_mr* mr, uint32_t changes, hca_pd* pd, const hca_mr_spe
 
 int hca_mr_create_dma(hca_pd* pd, uint32_t access, hca_mr** mr)
 {
-    return create(*pd, mr, [&](hca_mr& made) { return made.registration.register_kernel(pd->id(), access); });
+    return hand_over(create(*pd, [&](hca_mr& made) { return made.registration.register_kernel(pd->id(), access); }),
+                     mr);
 }
 
 int hca_mr_create_fast(hca_pd* pd, uint32_t max_pages, hca_mr** mr)
 {
-    if (max_pages == 0 || max_pages > pd->device.port.limits.max_fast_reg_pages)
+    if (max_pages == 0 || max_pages > pd->device.shared.limits.max_fast_reg_pages)
         return to_c(Errno::kInvalid);
-    return create(*pd, mr, [&](hca_mr& made) { return made.registration.reserve_fast(pd->id(), max_pages); });
+    return hand_over(create(*pd, [&](hca_mr& made) { return made.registration.reserve_fast(pd->id(), max_pages); }),
+                     mr);
 }
 
 int hca_mr_stage_page(hca_mr* mr, uint32_t index, uint64_t address)
@@ -63,15 +61,15 @@ int hca_mw_create(hca_pd* pd, uint32_t type, hca_mr** mw)
 {
     if (type != 1 && type != 2)
         return to_c(Errno::kInvalid);
-    if ((pd->device.port.limits.features & (type == 1 ? HCA_HAS_WINDOWS_1 : HCA_HAS_WINDOWS_2)) == 0)
+    if ((pd->device.shared.limits.features & (type == 1 ? HCA_HAS_WINDOWS_1 : HCA_HAS_WINDOWS_2)) == 0)
         return to_c(Errno::kNotSupported);
     const RegionKind kind = type == 1 ? RegionKind::kWindow1 : RegionKind::kWindow2;
-    return create(*pd, mw, [&](hca_mr& made) { return made.registration.reserve(pd->id(), kind); });
+    return hand_over(create(*pd, [&](hca_mr& made) { return made.registration.reserve(pd->id(), kind); }), mw);
 }
 
 uint32_t hca_mr_key(const hca_mr* mr)
 {
-    return mr->registration.key();
+    return static_cast<u32>(mr->registration.key());
 }
 
 int hca_mr_destroy(hca_mr* mr)

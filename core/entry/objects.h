@@ -5,12 +5,17 @@
 #include "core/api.h"
 #include "core/base/number_pool.h"
 #include "core/memory/registration.h"
-#include "core/transport/qp.h"
+#include "core/qp/qp.h"
+#include "core/tid/flow_pool.h"
 
 struct hca_device : softhca::Allocated {
-    hca_device(const softhca::Format& format, const hca_device_config& config) : port(format, config) {}
+    hca_device(const softhca::Format& format, const hca_device_config& config)
+        : shared(format, config), flows(config.tid_flows)
+    {
+    }
 
-    softhca::Port port;
+    softhca::Device shared;
+    softhca::tid::FlowPool flows;
     softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps;
     std::atomic<softhca::u64> qp_serials = 0;
 };
@@ -32,6 +37,11 @@ struct Numbered : Allocated {
 inline Context* format_of(hca_context* context)
 {
     return context != nullptr ? context->format.get() : nullptr;
+}
+
+inline QueueFactory& factory_for(hca_device& device, Context* context)
+{
+    return context != nullptr ? *context : device.shared.format.kernel_queues;
 }
 
 inline int to_c(Errno error)
@@ -57,15 +67,11 @@ int finish_post(Errno error, const Wr* stopped_at, const Wr** bad)
     return to_c(error);
 }
 
-template <typename T, bool kMaySleep = true, typename... Arguments>
+template <typename T, Sleep kSleep = Sleep::kAllowed, typename... Arguments>
 Result<Owned<T>> make_numbered(hca_device& device, NumberPool& pool, Arguments&&... arguments)
 {
-    Result<Number> number = pool.take();
-    TRY(number.error());
-    Owned<T> object = make<T, kMaySleep>(device, number.take(), std::forward<Arguments>(arguments)...);
-    if (!object)
-        return Errno::kNoMemory;
-    return object;
+    auto number = TRY_GET(pool.take());
+    return make<T, kSleep>(device, std::move(number), std::forward<Arguments>(arguments)...);
 }
 
 }  // namespace softhca
@@ -80,7 +86,7 @@ struct hca_pd : softhca::Numbered {
 
 struct hca_ah : softhca::Numbered {
     using Numbered::Numbered;
-    ~hca_ah() { device.port.addresses.withdraw(number.value()); }
+    ~hca_ah() { device.shared.addresses.withdraw(number.value()); }
 
     softhca::Address address{};
 };
@@ -95,12 +101,12 @@ struct hca_mr : softhca::Allocated {
 struct hca_cq : softhca::Numbered {
     using Numbered::Numbered;
 
-    softhca::Owned<softhca::CompletionQueue> queue;
+    softhca::CqHalves queue;
 };
 
 struct hca_srq : softhca::Numbered {
     hca_srq(hca_device& parent, softhca::Number taken, env_srq* owner, softhca::PdNumber pd)
-        : Numbered(parent, std::move(taken)), queue(owner, pd, parent.port.limits)
+        : Numbered(parent, std::move(taken)), queue(owner, pd, parent.shared.limits)
     {
     }
 
@@ -110,7 +116,7 @@ struct hca_srq : softhca::Numbered {
 struct hca_qp : softhca::Numbered {
     hca_qp(hca_device& parent, softhca::Number taken, const softhca::QpSpec& spec,
            const softhca::Endpoint::Identity& identity)
-        : Numbered(parent, std::move(taken)), qp(parent.port, spec, identity)
+        : Numbered(parent, std::move(taken)), qp(parent.shared, spec, identity)
     {
     }
 

@@ -8,31 +8,30 @@ namespace {
 
 Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
 {
-    if (given.type < HCA_QP_GSI || given.type > HCA_QP_UD)
+    const ServiceTraits* traits = find_service(given.type);
+    if (traits == nullptr)
         return Errno::kNotSupported;
     if (given.send_cq == nullptr || given.recv_cq == nullptr)
         return Errno::kInvalid;
     hca_device& device = given.pd->device;
-    Result<Number> number = (given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take();
-    TRY(number.error());
+    auto number = TRY_GET((given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take());
 
     SharedReceiveQueue* srq = given.srq != nullptr ? &given.srq->queue : nullptr;
     QpSpec spec{
-        .context = given.pd->context,
         .call = call,
         .owner = owner,
-        .qpn = number->value(),
-        .type = static_cast<hca_qp_type>(given.type),
+        .qpn = number.value(),
+        .type = traits->type,
         .signal_all = given.signal_all,
-        .send_cq = *given.send_cq->queue,
-        .recv_cq = *given.recv_cq->queue,
+        .cqs = {given.send_cq->queue.device.get(), given.recv_cq->queue.device.get()},
         .srq = srq != nullptr ? &srq->ring() : nullptr,
         .caps = given.caps,
     };
-    auto qp = make<hca_qp>(device, number.take(), spec, Endpoint::Identity{given.pd->id(), ++device.qp_serials, srq});
-    if (!qp)
-        return Errno::kNoMemory;
-    TRY(qp->qp.create(spec));
+    if (srq != nullptr)
+        spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
+    auto qp = TRY_GET(make<hca_qp>(device, std::move(number), spec,
+                                   Endpoint::Identity{*traits, given.pd->id(), ++device.qp_serials, srq}));
+    TRY(qp->qp.create(factory_for(device, given.pd->context), device.flows, spec));
     given.caps = spec.caps;
     return qp;
 }

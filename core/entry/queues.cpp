@@ -6,26 +6,22 @@ using namespace softhca;
 
 namespace {
 
-Result<Owned<hca_cq>> create_cq(hca_device& device, CqSpec& spec)
+Result<Owned<hca_cq>> create_cq(hca_device& device, Context* context, CqSpec& spec)
 {
-    auto cq = make_numbered<hca_cq>(device, device.cqs);
-    TRY(cq.error());
-    spec.number = (*cq)->number.value();
-    auto queue = device.port.format.create_cq(spec);
-    TRY(queue.error());
-    (*cq)->queue = queue.take();
+    auto cq = TRY_GET(make_numbered<hca_cq>(device, device.cqs));
+    spec.number = cq->number.value();
+    cq->queue = TRY_GET(factory_for(device, context).create_cq(spec));
     return cq;
 }
 
-Result<Owned<hca_srq>> create_srq(hca_pd& pd, SrqSpec& spec)
+Result<Owned<hca_srq>> create_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec)
 {
     hca_device& device = pd.device;
-    if (device.port.limits.max_srq == 0)
+    if (device.shared.limits.max_srq == 0)
         return Errno::kNotSupported;
-    auto srq = make_numbered<hca_srq>(device, device.srqs, spec.owner, pd.id());
-    TRY(srq.error());
-    spec.number = (*srq)->number.value();
-    TRY((*srq)->queue.create(device.port.format, spec));
+    auto srq = TRY_GET(make_numbered<hca_srq>(device, device.srqs, owner, pd.id()));
+    spec.number = srq->number.value();
+    TRY(srq->queue.create(factory_for(device, pd.context), spec));
     return srq;
 }
 
@@ -34,15 +30,15 @@ Result<Owned<hca_srq>> create_srq(hca_pd& pd, SrqSpec& spec)
 int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint32_t* entries, env_call* call,
                   hca_cq** cq)
 {
-    CqSpec spec{.context = format_of(context), .call = Call{call}, .owner = owner, .entries = *entries};
-    const int error = hand_over(create_cq(*device, spec), cq);
+    CqSpec spec{.call = Call{call}, .owner = owner, .entries = *entries};
+    const int error = hand_over(create_cq(*device, format_of(context), spec), cq);
     *entries = spec.entries;
     return error;
 }
 
 int hca_cq_resize(hca_cq* cq, uint32_t* entries, env_call* call)
 {
-    return to_c(*entries == 0 ? Errno::kInvalid : cq->queue->resize(*entries, Call{call}));
+    return to_c(*entries == 0 ? Errno::kInvalid : cq->queue.device->resize(*entries, Call{call}));
 }
 
 void hca_cq_destroy(hca_cq* cq)
@@ -52,20 +48,20 @@ void hca_cq_destroy(hca_cq* cq)
 
 uint32_t hca_cq_poll(hca_cq* cq, hca_wc* completions, uint32_t most)
 {
-    const Guard guard{cq->queue->lock()};
-    return cq->queue->poll({completions, most});
+    const Guard guard{cq->queue.device->lock()};
+    return cq->queue.host != nullptr ? cq->queue.host->poll({completions, most}) : 0;
 }
 
 bool hca_cq_arm(hca_cq* cq, bool solicited_only)
 {
-    const Guard guard{cq->queue->lock()};
-    return cq->queue->arm(solicited_only);
+    const Guard guard{cq->queue.device->lock()};
+    return cq->queue.device->arm(solicited_only ? Notify::kSolicited : Notify::kAny);
 }
 
 int hca_srq_create(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, env_call* call, hca_srq** srq)
 {
-    SrqSpec spec{.context = pd->context, .call = Call{call}, .owner = owner, .attr = *attr};
-    const int error = hand_over(create_srq(*pd, spec), srq);
+    SrqSpec spec{.call = Call{call}, .attr = *attr};
+    const int error = hand_over(create_srq(*pd, owner, spec), srq);
     *attr = spec.attr;
     return error;
 }

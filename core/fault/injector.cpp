@@ -49,9 +49,7 @@ Fault Injector::ask(Site site, u32 qpn, u8 opcode)
 
 Errno Injector::add(const Rule& rule)
 {
-    Owned<Kept> kept = make<Kept>(rule);
-    if (!kept)
-        return Errno::kNoMemory;
+    auto kept = TRY_GET(make<Kept>(rule));
 
     const Guard guard{lock_};
     if (count_ == kMaxRules)

@@ -15,12 +15,12 @@ bool writes_without_local_write(u32 remote_access, u32 region_access)
     return (remote_access & (HCA_REMOTE_WRITE | HCA_REMOTE_ATOMIC)) != 0 && (region_access & HCA_LOCAL_WRITE) == 0;
 }
 
-void close_and_unbind(Region& region)
+// The window is closed and has no holds. Until then its holders are using its parent's pages.
+void unbind(Region& window)
 {
-    region.close();
-    if (region.parent != nullptr)
-        --std::exchange(region.parent, nullptr)->windows;
-    region.bound_qp = 0;
+    if (window.parent != nullptr)
+        --std::exchange(window.parent, nullptr)->windows;
+    window.bound_qp = 0;
 }
 
 bool may_bind(const Region& window, const hca_work& work)
@@ -35,7 +35,7 @@ bool may_bind(const Region& window, const hca_work& work)
 
 bool may_carry_window(const Region& region, const hca_work& work)
 {
-    return region.is_open() && !region.is_window() && region.key == work.bind.region_key &&
+    return region.is_open() && !region.is_window() && region.key == Key{work.bind.region_key} &&
            (region.access & HCA_MAY_BIND) != 0 && !writes_without_local_write(work.bind.access, region.access) &&
            region.mapping.covers(work.remote_address, work.bind.length);
 }
@@ -57,9 +57,9 @@ KeyTable::~KeyTable()
         delete std::exchange(spares_, spares_->parent);
 }
 
-Region* KeyTable::hold(u32 key) const
+Region* KeyTable::hold(Key key) const
 {
-    Region* region = directory_.find(key_index(key));
+    Region* region = directory_.find(index_of(key));
     if (region == nullptr || !region->try_hold())
         return nullptr;
     if (region->key == key)
@@ -94,9 +94,7 @@ void KeyTable::retire(Region& region)
 Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, PageLists* page_lists)
 {
     static_assert(kCoreLimits.max_mr + kCoreLimits.max_mw < kSlots);
-    Owned<Region> fresh = make<Region>();
-    if (!fresh)
-        return Errno::kNoMemory;
+    auto fresh = TRY_GET(make<Region>());
 
     Region* region = nullptr;
     {
@@ -110,7 +108,7 @@ Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, PageLists* page_l
     }
 
     // Until it has a PD, a work request that stumbles on the region can do nothing with it.
-    Result<u32> key = place(*region);
+    Result<Key> key = place(*region);
     const Guard guard{lock_};
     if (!key) {
         retire(*region);
@@ -123,39 +121,50 @@ Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, PageLists* page_l
 }
 
 // The quotas leave a slot vacant, and an odd stride visits them all. No key is zero, which callers use for "none".
-Result<u32> KeyTable::place(Region& region)
+Result<Key> KeyTable::place(Region& region)
 {
     const u32 stride = env_random() | 1;
     for (u32 index = env_random();; index += stride) {
         index &= index_end_ - 1;
-        TRY(directory_.prepare(index, true));
+        TRY(directory_.prepare(index, Sleep::kAllowed));
         if (directory_.find(index) == nullptr && directory_.store_if_vacant(index, &region))
-            return index << 8 | (1 + env_random() % 255);
+            return Key{index << 8 | (1 + env_random() % 255)};
+    }
+}
+
+// A hold lasts for one run at most. The wait for it is a sleep, with the lock dropped.
+template <typename Change>
+Errno KeyTable::change_when_unheld(Region& region, Change change)
+{
+    for (;; env_pause()) {
+        const Guard guard{lock_};
+        if (region.windows != 0)
+            return Errno::kBusy;
+        region.claimed = !region.close();
+        if (!region.claimed) {
+            change();
+            return Errno::kOk;
+        }
     }
 }
 
 Errno KeyTable::assign(Region& region, PdNumber pd, u32 access, const Mapping& mapping)
 {
-    const Guard guard{lock_};
-    if (region.windows != 0)
-        return Errno::kBusy;
-    region.close();
-    region.pd = pd;
-    region.access = access;
-    region.mapping = mapping;
-    region.open();
-    return Errno::kOk;
+    return change_when_unheld(region, [&] {
+        region.pd = pd;
+        region.access = access;
+        region.mapping = mapping;
+        region.open();
+    });
 }
 
 Errno KeyTable::destroy(Region& region)
 {
-    const Guard guard{lock_};
-    if (region.windows != 0)
-        return Errno::kBusy;
-    close_and_unbind(region);
-    directory_.store(key_index(region.key), nullptr);
-    retire(region);
-    return Errno::kOk;
+    return change_when_unheld(region, [&] {
+        unbind(region);
+        directory_.store(index_of(region.key), nullptr);
+        retire(region);
+    });
 }
 
 void KeyTable::count(hca_census& census)
@@ -165,54 +174,59 @@ void KeyTable::count(hca_census& census)
     census.mws = windows_;
 }
 
-Region* KeyTable::find_for_change(const Accessor& accessor, u32 key) const
+Region* KeyTable::find_for_change(const Accessor& accessor, Key key) const
 {
-    Region* region = directory_.find(key_index(key));
-    const bool found = region != nullptr && region->belongs_to(accessor) && key_index(region->key) == key_index(key);
+    Region* region = directory_.find(index_of(key));
+    const bool found =
+        region != nullptr && !region->claimed && region->belongs_to(accessor) && index_of(region->key) == index_of(key);
     return found ? region : nullptr;
 }
 
-bool KeyTable::fast_register(const Accessor& accessor, const hca_work& work)
+KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work)
 {
     const auto& wanted = work.fast_reg;
     if (check_access(wanted.access) != Errno::kOk || wanted.page_shift >= 64 ||
         (limits_.page_sizes >> wanted.page_shift & 1) == 0)
-        return false;
+        return KeyChange::kRefused;
 
     const Guard guard{lock_};
-    Region* region = find_for_change(accessor, work.rkey);
+    Region* region = find_for_change(accessor, Key{work.rkey});
     if (region == nullptr || region->kind != RegionKind::kFast || region->is_open())
-        return false;
+        return KeyChange::kRefused;
+    if (!region->close())
+        return KeyChange::kStillHeld;
     const std::span<const u64> pages = region->page_lists->make_live();
     const u64 skew = work.remote_address & ((u64{1} << wanted.page_shift) - 1);
     const u64 room = pages.size() << wanted.page_shift;
     if (wanted.length > room || skew > room - wanted.length)
-        return false;
+        return KeyChange::kRefused;
 
-    region->key = work.rkey;
+    region->key = Key{work.rkey};
     region->access = wanted.access;
     region->mapping = {(wanted.access & HCA_ZERO_BASED) != 0 ? 0 : work.remote_address, wanted.length, pages.data(),
                        skew, wanted.page_shift};
     region->open();
-    return true;
+    return KeyChange::kDone;
 }
 
 // A region with windows cannot be closed, so whoever holds the window may use the region's pages.
-bool KeyTable::bind(const Accessor& accessor, const hca_work& work)
+KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work)
 {
     const Guard guard{lock_};
-    Region* window = find_for_change(accessor, work.rkey);
+    Region* window = find_for_change(accessor, Key{work.rkey});
     if (window == nullptr || !may_bind(*window, work))
-        return false;
+        return KeyChange::kRefused;
     const bool unbinding = work.bind.length == 0;
-    Region* region = find_for_change(accessor, work.bind.region_key);
+    Region* region = find_for_change(accessor, Key{work.bind.region_key});
     if (!unbinding && (region == nullptr || !may_carry_window(*region, work)))
-        return false;
+        return KeyChange::kRefused;
 
-    close_and_unbind(*window);
-    window->key = work.rkey;
+    if (!window->close())
+        return KeyChange::kStillHeld;
+    unbind(*window);
+    window->key = Key{work.rkey};
     if (unbinding)
-        return true;
+        return KeyChange::kDone;
 
     window->parent = region;
     ++region->windows;
@@ -223,20 +237,22 @@ bool KeyTable::bind(const Accessor& accessor, const hca_work& work)
     window->mapping.iova = (work.bind.access & HCA_ZERO_BASED) != 0 ? 0 : work.remote_address;
     window->mapping.length = work.bind.length;
     window->open();
-    return true;
+    return KeyChange::kDone;
 }
 
 // Invalidating what is already invalid is no error.
-bool KeyTable::invalidate(const Accessor& accessor, u32 key)
+KeyChange KeyTable::invalidate(const Accessor& accessor, Key key)
 {
     const Guard guard{lock_};
     Region* region = find_for_change(accessor, key);
     if (region == nullptr || (region->kind != RegionKind::kFast && region->kind != RegionKind::kWindow2))
-        return false;
+        return KeyChange::kRefused;
     if (region->windows != 0 || (region->is_open() && region->key != key))
-        return false;
-    close_and_unbind(*region);
-    return true;
+        return KeyChange::kRefused;
+    if (!region->close())
+        return KeyChange::kStillHeld;
+    unbind(*region);
+    return KeyChange::kDone;
 }
 
 }  // namespace softhca

@@ -12,16 +12,22 @@ namespace softhca {
 // Whether a region may be registered with these rights.
 Errno check_access(u32 access);
 
-// Keys are drawn at random. All but hold() may wait for a region's holders, so their caller holds none itself.
+// How a work request's change to a key went.
+enum class [[nodiscard]] KeyChange : u8{
+    kDone, kRefused,
+    kStillHeld,  // The region is closed, but another run is still using it. Ask again later to finish.
+};
+
+// Keys are drawn at random. A change to a region cannot finish while it is held, so the caller holds none itself.
 class KeyTable : Immovable {
 public:
     KeyTable(const hca_limits& limits, u32 index_end) : limits_(limits), index_end_(index_end) {}
     ~KeyTable();
 
     // The open region that has this key, held; or null. Takes no lock.
-    Region* hold(u32 key) const;
+    Region* hold(Key key) const;
 
-    // ---- Verbs. create() may sleep ----
+    // ---- Verbs, which may sleep ----
 
     // The region starts closed.
     Result<Region*> create(RegionKind kind, PdNumber pd, PageLists* page_lists = nullptr);
@@ -30,11 +36,11 @@ public:
     Errno destroy(Region& region);
     void count(hca_census& census);
 
-    // ---- Work requests; false means that nothing has changed ----
+    // ---- Work requests, which never wait ----
 
-    [[nodiscard]] bool fast_register(const Accessor& accessor, const hca_work& work);
-    [[nodiscard]] bool bind(const Accessor& accessor, const hca_work& work);
-    [[nodiscard]] bool invalidate(const Accessor& accessor, u32 key);
+    KeyChange fast_register(const Accessor& accessor, const hca_work& work);
+    KeyChange bind(const Accessor& accessor, const hca_work& work);
+    KeyChange invalidate(const Accessor& accessor, Key key);
 
 private:
     static constexpr u32 kSlots = 1U << 18;
@@ -46,8 +52,10 @@ private:
     Quota quota_of(RegionKind kind);
     Region* take_spare();
     void retire(Region& region);
-    Result<u32> place(Region& region);
-    Region* find_for_change(const Accessor& accessor, u32 key) const;
+    Result<Key> place(Region& region);
+    template <typename Change>
+    Errno change_when_unheld(Region& region, Change change);
+    Region* find_for_change(const Accessor& accessor, Key key) const;
 
     const hca_limits& limits_;
     const u32 index_end_;

@@ -26,7 +26,7 @@ void copy_in_order(std::span<u8> to, const u8* from)
 
 }  // namespace
 
-const Region* MemoryAccess::hold(u32 key)
+const Region* MemoryAccess::hold(Key key)
 {
     for (u32 i = 0; i < count_; ++i) {
         if (held_[i]->key == key)

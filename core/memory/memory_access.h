@@ -23,11 +23,11 @@ public:
     // The region that grants `rights` to all of `sge`, or null. It stays held until the next call at least.
     const Region* find(const Sge& sge, PdNumber pd, u32 rights)
     {
-        const Region* region = find_key(sge.key, pd, rights);
+        const Region* region = find_key(Key{sge.key}, pd, rights);
         return region != nullptr && region->mapping.covers(sge.address, sge.length) ? region : nullptr;
     }
 
-    const Region* find_key(u32 key, PdNumber pd, u32 rights)
+    const Region* find_key(Key key, PdNumber pd, u32 rights)
     {
         const Region* region = latest_ != nullptr && latest_->key == key ? latest_ : hold(key);
         return region != nullptr && region->grants({pd, qp_serial_}, rights) ? region : nullptr;
@@ -65,7 +65,7 @@ public:
     // For the end of a message, on which applications poll: the last byte shows only after all that came before.
     [[nodiscard]] bool write_last(const Buffer& buffer, u32 offset, std::span<const u8> data);
 
-    // For changing what a key opens, which must not wait on our own holds.
+    // For changing what a key opens, which our own holds would prevent.
     KeyTable& keys_unheld()
     {
         release_all();
@@ -73,7 +73,7 @@ public:
     }
 
 private:
-    const Region* hold(u32 key);
+    const Region* hold(Key key);
     void release_all();
 
     KeyTable& keys_;

@@ -21,10 +21,12 @@ constexpr u32 kRemoteRights = HCA_REMOTE_WRITE | HCA_REMOTE_READ | HCA_REMOTE_AT
 // Anyone in the PD may read locally; in a set of wanted rights, this is the empty one.
 constexpr u32 kLocalRead = 0;
 
-// The owner of a key chooses its low byte. The rest is ours.
-constexpr u32 key_index(u32 key)
+// An L_Key or an R_Key. Its owner may choose the low byte. The rest is our index of its region.
+enum class Key : u32 {};
+
+constexpr u32 index_of(Key key)
 {
-    return key >> 8;
+    return static_cast<u32>(key) >> 8;
 }
 
 struct Mapping {
@@ -52,10 +54,12 @@ struct Mapping {
 
 enum class RegionKind : u8 { kFixed, kFast, kWindow1, kWindow2 };
 
-// A region or a window. Runs hold it while they use it, and only an open one can be held. Its fields change under the
-// key table's lock, and only while it is closed, so a holder reads them freely.
+// A memory region or a memory window.
 //
-// Its memory is never freed before the device is, which lets a run try to hold one that it found a moment too late.
+// A run holds a region while it uses it, and can get a hold only while the region is open. The fields change under the
+// key table's lock, and only when the region is closed and has no holds, so a holder reads them without a lock.
+//
+// Its memory is never freed before the device is, so a run may safely try to hold one that has just been destroyed.
 class Region : public Allocated {
 public:
     [[nodiscard]] bool try_hold()
@@ -78,13 +82,8 @@ public:
         state_.store(kOpen, std::memory_order_release);
     }
 
-    // The wait is short: holders cannot be preempted, work under a budget, and wait for no region while they hold one.
-    void close()
-    {
-        state_.fetch_and(~kOpen);
-        while (state_.load(std::memory_order_acquire) != 0)
-            env_relax();
-    }
+    // Refuses new holds. Returns whether the old ones have gone too.
+    [[nodiscard]] bool close() { return (state_.fetch_and(~kOpen, std::memory_order_acquire) & ~kOpen) == 0; }
 
     bool is_window() const { return kind == RegionKind::kWindow1 || kind == RegionKind::kWindow2; }
 
@@ -99,7 +98,7 @@ public:
         return belongs_to(accessor) && (access & rights) == rights && ((rights & kRemoteRights) != 0 || !is_window());
     }
 
-    u32 key = 0;
+    Key key{};
     u32 access = 0;
     PdNumber pd{};
     RegionKind kind = RegionKind::kFixed;
@@ -109,6 +108,7 @@ public:
 
     // These are the key table's alone.
     u32 windows = 0;
+    bool claimed = false;      // By a verb that is waiting for the holds to go. No work request may reopen it.
     Region* parent = nullptr;  // What a window is bound to, or the next spare.
     class PageLists* page_lists = nullptr;
 

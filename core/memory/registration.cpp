@@ -46,9 +46,7 @@ Mapping PinnedPages::mapping_of(const hca_mr_spec& spec) const
 
 Errno Registration::reserve(PdNumber pd, RegionKind kind)
 {
-    Result<Region*> region = keys_.create(kind, pd, &page_lists_);
-    TRY(region.error());
-    region_ = *region;
+    region_ = TRY_GET(keys_.create(kind, pd, &page_lists_));
     key_ = region_->key;
     return Errno::kOk;
 }

@@ -6,11 +6,8 @@
 
 namespace softhca {
 
-class PinnedPages {
+class PinnedPages : Immovable {
 public:
-    PinnedPages() = default;
-    PinnedPages(const PinnedPages&) = delete;
-    PinnedPages& operator=(const PinnedPages&) = delete;
     ~PinnedPages();
 
     Errno pin(env_context* context, u64 address, u64 length, u32 access);
@@ -39,14 +36,14 @@ public:
     // Takes the key back, unless a window is bound to it.
     Errno withdraw();
 
-    u32 key() const { return key_; }
+    Key key() const { return key_; }
 
 private:
     Errno pin_and_assign(PdNumber pd, const hca_mr_spec& spec);
 
     KeyTable& keys_;
     Region* region_ = nullptr;
-    u32 key_ = 0;
+    Key key_{};
     PageLists page_lists_;
 
     // For a process's memory.

@@ -49,7 +49,7 @@ hca_run_plan respond(hca_load load)
 
 bool claim_overdue_run(hca_run_history& history)
 {
-    const Nanoseconds now = env_now();
+    const u64 now = env_now();
     if (now < read_once(history.queued_at) + kLongestWait)
         return false;
     write_once(history.queued_at, now);
@@ -99,7 +99,7 @@ void hca_doorbell_served(hca_run_history* history, hca_run_plan plan)
 {
     if (plan.timed_from == 0)
         return;
-    const Nanoseconds now = env_now();
+    const u64 now = env_now();
     write_once(history->burst_until, now + (now - plan.timed_from) / 2);
 }
 

@@ -4,13 +4,11 @@
 
 namespace softhca {
 
-Errno SharedReceiveQueue::create(const Format& format, SrqSpec& spec)
+Errno SharedReceiveQueue::create(QueueFactory& factory, SrqSpec& spec)
 {
     if (spec.attr.max_wr == 0 || spec.attr.max_wr > limits_.max_srq_wr || spec.attr.max_sge > limits_.max_srq_sge)
         return Errno::kInvalid;
-    auto ring = format.create_srq(spec);
-    TRY(ring.error());
-    ring_ = ring.take();
+    ring_ = TRY_GET(factory.create_srq(spec));
     // Only a modify arms the limit.
     attr_ = {.max_wr = spec.attr.max_wr, .max_sge = spec.attr.max_sge};
     return Errno::kOk;
@@ -28,10 +26,10 @@ Errno SharedReceiveQueue::modify(hca_srq_attr& attr, u32 mask, Call call)
     if (resizing) {
         if (attr.max_wr == 0 || attr.max_wr > limits_.max_srq_wr)
             return Errno::kInvalid;
-        TRY(ring_->resize(attr.max_wr, call));
+        TRY(ring().resize(attr.max_wr, call));
     }
 
-    const Guard guard{ring_->lock()};
+    const Guard guard{ring().lock()};
     if (resizing)
         attr_.max_wr = attr.max_wr;
     if (arming)
@@ -41,33 +39,26 @@ Errno SharedReceiveQueue::modify(hca_srq_attr& attr, u32 mask, Call call)
 
 hca_srq_attr SharedReceiveQueue::query() const
 {
-    const Guard guard{ring_->lock()};
+    const Guard guard{ring().lock()};
     return attr_;
 }
 
 Errno SharedReceiveQueue::post(const env_recv_wr*& chain)
 {
-    const Guard guard{ring_->lock()};
-    for (const env_recv_wr* next = nullptr; chain != nullptr; chain = next) {
-        hca_recv_wr wr{};
-        TRY(from_env(env_recv_wr_read(chain, &wr, &next)));
-        if (wr.sge_count > attr_.max_sge)
-            return Errno::kInvalid;
-        TRY(ring_->post(wr));
-    }
-    return Errno::kOk;
+    const Guard guard{ring().lock()};
+    return ring_.host != nullptr ? ring_.host->post_receives(chain, attr_.max_sge) : Errno::kInvalid;
 }
 
 Fetched SharedReceiveQueue::fetch(ReceiveRequest& request, std::span<Sge> sges)
 {
-    const Guard guard{ring_->lock()};
+    const Guard guard{ring().lock()};
     if (corrupt_)
         return Fetched::kCorrupt;
-    const Fetched fetched = ring_->fetch(request, sges);
+    const Fetched fetched = ring().fetch(request, sges);
     if (fetched == Fetched::kCorrupt) {
         corrupt_ = true;
         env_srq_event(owner_, HCA_EVENT_SRQ_ERROR);
-    } else if (fetched == Fetched::kRequest && attr_.limit != 0 && ring_->available() < attr_.limit) {
+    } else if (fetched == Fetched::kRequest && attr_.limit != 0 && ring().available() < attr_.limit) {
         attr_.limit = 0;
         env_srq_event(owner_, HCA_EVENT_SRQ_LIMIT);
     }
@@ -76,25 +67,26 @@ Fetched SharedReceiveQueue::fetch(ReceiveRequest& request, std::span<Sge> sges)
 
 void SharedReceiveQueue::abandon(const ReceiveRequest& request)
 {
-    const Guard guard{ring_->lock()};
-    ring_->abandon(request);
+    const Guard guard{ring().lock()};
+    ring().abandon(request);
 }
 
-Fetched ReceiveQueue::fetch(WorkQueues& rings)
+Fetched HeldReceive::fetch(WorkQueues& queues, SharedReceiveQueue* srq)
 {
+    srq_ = srq;
     request_ = {};
     const std::span<Sge> sges = sges_.span();
-    const Fetched fetched = shared_ != nullptr ? shared_->fetch(request_, sges) : rings.fetch_receive(request_, sges);
+    const Fetched fetched = srq_ != nullptr ? srq_->fetch(request_, sges) : queues.fetch_receive(request_, sges);
     holding_ = fetched == Fetched::kRequest;
     if (holding_)
         length_ = min<u64>(total_length(buffer().sges), kMaxMessageBytes);
     return fetched;
 }
 
-void ReceiveQueue::abandon()
+void HeldReceive::abandon()
 {
-    if (std::exchange(holding_, false) && shared_ != nullptr)
-        shared_->abandon(request_);
+    if (std::exchange(holding_, false) && srq_ != nullptr)
+        srq_->abandon(request_);
 }
 
 }  // namespace softhca

@@ -13,7 +13,7 @@ public:
     {
     }
 
-    Errno create(const Format& format, SrqSpec& spec);
+    Errno create(QueueFactory& factory, SrqSpec& spec);
     Errno modify(hca_srq_attr& attr, u32 mask, Call call);
     hca_srq_attr query() const;
     Errno post(const env_recv_wr*& chain);
@@ -21,34 +21,31 @@ public:
     Fetched fetch(ReceiveRequest& request, std::span<Sge> sges);
     void abandon(const ReceiveRequest& request);
 
-    SharedReceiveRing& ring() const { return *ring_; }
+    SharedReceiveRing& ring() const { return *ring_.device; }
     PdNumber pd() const { return pd_; }
 
 private:
     env_srq* owner_;
     PdNumber pd_;
     const hca_limits& limits_;
-    Owned<SharedReceiveRing> ring_;
+    SrqHalves ring_;
 
     // Under the ring's lock.
     hca_srq_attr attr_{};
     bool corrupt_ = false;
 };
 
-class ReceiveQueue : Immovable {
+// A QP holds one receive at a time, from a message's first packet to its last.
+class HeldReceive : Immovable {
 public:
-    ReceiveQueue(SharedReceiveQueue* shared, PdNumber pd) : shared_(shared), pd_(shared != nullptr ? shared->pd() : pd)
-    {
-    }
-    ~ReceiveQueue() { abandon(); }
+    explicit HeldReceive(PdNumber qp_pd) : qp_pd_(qp_pd) {}
+    ~HeldReceive() { abandon(); }
 
-    Errno allocate(u32 most_sges) { return sges_.allocate(shared_ != nullptr ? kMaxSge : most_sges); }
-
-    SharedReceiveQueue* shared() const { return shared_; }
+    Errno allocate(u32 most_sges) { return sges_.allocate(most_sges); }
     bool holding() const { return holding_; }
 
-    // Takes the next request, when none is held.
-    Fetched fetch(WorkQueues& rings);
+    // Takes the next request from `srq`, or without one from the QP's own ring. Each message may name another.
+    Fetched fetch(WorkQueues& queues, SharedReceiveQueue* srq);
     // The held request is about to complete.
     void release() { holding_ = false; }
     // The held request, if any, will never complete.
@@ -56,14 +53,18 @@ public:
 
     // These describe the held request.
     ReceiveRequest& request() { return request_; }
+    SharedReceiveQueue* srq() const { return srq_; }
     u32 length() const { return length_; }
-    Buffer buffer() const { return {sges_.span().first(request_.sge_count), pd_, HCA_LOCAL_WRITE}; }
+    Buffer buffer() const
+    {
+        return {sges_.span().first(request_.sge_count), srq_ != nullptr ? srq_->pd() : qp_pd_, HCA_LOCAL_WRITE};
+    }
 
 private:
-    SharedReceiveQueue* shared_;
-    PdNumber pd_;
+    PdNumber qp_pd_;
     bool holding_ = false;
     u32 length_ = 0;
+    SharedReceiveQueue* srq_ = nullptr;
     ReceiveRequest request_{};
     Array<Sge> sges_;
 };

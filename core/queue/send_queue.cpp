@@ -5,7 +5,7 @@
 namespace softhca {
 namespace {
 
-// More would not fit in a window. The rest of a deep queue waits in its ring.
+// More would not fit in a congestion window. The rest of a deep queue waits in its ring.
 constexpr u32 kMostEntries = 512;
 
 }  // namespace
@@ -20,14 +20,14 @@ Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted)
     return memory_.allocate(size_t{entries} * stride_);
 }
 
-Fetched SendQueue::fetch(WorkQueues& rings)
+Fetched SendQueue::fetch(WorkQueues& queues)
 {
     if (corrupt_)
         return Fetched::kCorrupt;
     SendEntry& entry = (*this)[tail_];
     entry = {};
     void* payload = &entry + 1;
-    const Fetched fetched = rings.fetch_send(
+    const Fetched fetched = queues.fetch_send(
         entry.request, {{static_cast<Sge*>(payload), max_sge_}, {static_cast<u8*>(payload), max_inline_}});
     if (fetched == Fetched::kRequest)
         ++tail_;

@@ -2,7 +2,8 @@
 // Private copies of the send requests that are under way. Everything after the fetch, retries included, reads these.
 #pragma once
 
-#include "core/queue/format.h"
+#include "core/limits.h"
+#include "core/queue/device_half.h"
 
 namespace softhca {
 
@@ -40,8 +41,17 @@ public:
     bool has_started() const { return head_ != started_; }
     bool has_waiting() const { return started_ != tail_; }
 
+    // This is the head, unless a READ there has its data and is still waiting to invalidate its key.
+    SendEntry& oldest_unfinished() const
+    {
+        u64 index = head_;
+        while ((*this)[index].done && index + 1 < started_)
+            [[unlikely]]++ index;
+        return (*this)[index];
+    }
+
     // Appends the ring's next request. The queue is not full.
-    Fetched fetch(WorkQueues& rings);
+    Fetched fetch(WorkQueues& queues);
     void start() { ++started_; }
     void pop() { started_ = max(started_, ++head_); }
 

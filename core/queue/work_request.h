@@ -39,6 +39,9 @@ constexpr Operations kAnsweredOperations = kReads | kAtomics | Operations{HCA_FL
 constexpr Operations kMayBeInline = kSends | kWrites | Operations{HCA_ATOMIC_WRITE};
 constexpr Operations kAllOperations = kSends | kWrites | kLocalOperations | kAnsweredOperations;
 
+// The kernel's verbs have no request for these, so no host half encodes them.
+constexpr Operations kProcessOperations{HCA_BIND, HCA_FLUSH, HCA_ATOMIC_WRITE};
+
 constexpr hca_wc_opcode completion_opcode(u32 operation)
 {
     switch (operation) {
@@ -74,6 +77,9 @@ constexpr u64 total_length(std::span<const Sge> sges)
         total += sge.length;
     return total;
 }
+
+// Who fills a ring. Some operations are the kernel's alone, and some a process's.
+enum class Poster : bool { kProcess, kKernel };
 
 // A format fills in a zeroed one. The core checks the operation against the QP's type, and adds up the SGEs itself.
 struct SendRequest {

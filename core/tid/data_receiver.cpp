@@ -7,7 +7,7 @@ namespace softhca::tid {
 namespace {
 
 constexpr Nanoseconds kGrantLife = 1000 * kMillisecond;
-// The sender is counting down on a packet that comes late, so news of it cannot wait for the next request.
+// The sender will soon take a reordered packet for lost, so its arrival is reported this soon, without an AckReq.
 constexpr Nanoseconds kLateReportDelay = 100 * kMicrosecond;
 
 // Two keys can open the same memory at different addresses.
@@ -36,8 +36,9 @@ void DataReceiver::grant(Run& run)
            keeps_its_region(run, granted_)) {
         if (!take_flow(run))
             return;
-        if (granted_++ == base_)
-            lapse_.set(run.now, kGrantLife);
+        if (granted_ == base_)
+            lapse_.set(run.now + kGrantLife);
+        ++granted_;
         // A READ's request is its grant.
         grants_changed_ = at_target();
         if (grants_changed_)
@@ -47,9 +48,9 @@ void DataReceiver::grant(Run& run)
         flows_.withdraw(claim_);
 }
 
-bool DataReceiver::is_free_of_overlap(u32 number) const
+bool DataReceiver::is_free_of_overlap(SegmentNumber number) const
 {
-    for (u32 earlier = base_; earlier != number; ++earlier) {
+    for (SegmentNumber earlier = base_; earlier != number; ++earlier) {
         if (may_overlap((*this)[earlier], (*this)[number]))
             return false;
     }
@@ -57,13 +58,13 @@ bool DataReceiver::is_free_of_overlap(u32 number) const
 }
 
 // A key that was invalidated and registered again does not revive a grant.
-bool DataReceiver::keeps_its_region(Run& run, u32 number)
+bool DataReceiver::keeps_its_region(Run& run, SegmentNumber number)
 {
     if (!at_target())
         return true;
     const Buffer& buffer = (*this)[number].buffer;
     std::optional<u32>& incarnation = progress(number).incarnation;
-    const Region* region = run.memory.find_key(buffer.sges[0].key, buffer.pd, buffer.rights);
+    const Region* region = run.memory.find_key(Key{buffer.sges[0].key}, buffer.pd, buffer.rights);
     if (region == nullptr || incarnation.value_or(region->incarnation) != region->incarnation) {
         fail(number, Verdict::denied());
         return false;
@@ -84,7 +85,7 @@ void DataReceiver::end_grants()
 {
     if (std::exchange(claiming_, false))
         flows_.withdraw(claim_);
-    flows_.release(granted_ - base_);
+    flows_.release(base_.distance_to(granted_));
     granted_ = base_;
     lapse_.clear();
 }
@@ -101,20 +102,20 @@ void DataReceiver::restart(u16 generation)
 {
     if (message.packet.ack_request)
         owe_report();
-    const u32 number = message.header.segment;
+    const SegmentNumber number = message.segment();
     const u32 index = message.data.index;
     const bool is_probe = message.rest.empty();
-    const bool is_retired = base_ - number - 1 < wire::kSlots;
-    const bool is_granted = number - base_ < granted_ - base_ && !is_blocked(number);
-    // An echo would keep a segment that we never opened being sent for ever.
-    const bool is_known = is_probe ? precedes(number, horizon_) : is_retired || is_granted;
+    const bool is_retired = number.is_within(base_ - kSlots, base_);
+    const bool is_granted = number.is_within(base_, granted_) && !is_blocked(number);
+    // A probe for a segment that we never opened gets no echo. With one, the sender would send that segment for ever.
+    const bool is_known = is_probe ? number < horizon_ : is_retired || is_granted;
     if (message.header.generation != generation_ || !is_known) {
         run.count(hca_tid_stale_packets);
         return false;
     }
     const Segment& segment = (*this)[number];
     if (is_granted && !is_probe &&
-        (index >= segment.packets || message.rest.size() != segment.bytes_in_packet(index, run.qp.mtu()))) {
+        (index >= segment.packets || message.rest.size() != segment.bytes_in_packet(index, run.ep.mtu()))) {
         run.count(hca_rx_drop_malformed);
         return false;
     }
@@ -132,25 +133,26 @@ void DataReceiver::restart(u16 generation)
         return false;
     }
     run.count(hca_tid_rx_packets);
-    lapse_.set(run.now, kGrantLife);
+    lapse_.set(run.now + kGrantLife);
     progress(number).arrived.add(index);
     if (++progress(number).count == segment.packets)
         retire(run);
     return true;
 }
 
-// Stamps wrap in minutes, so an old echo is no guide to a new stamp.
+// Reports echo the newest stamp that has arrived. Stamps wrap in minutes, so after a silence any stamp counts as
+// newest.
 void DataReceiver::note_stamp(Run& run, u32 stamp)
 {
-    if (!echo_at_ || precedes(echo_, stamp) || run.now - *echo_at_ > kGrantLife) {
+    if (!echo_at_ || static_cast<s32>(echo_ - stamp) < 0 || run.now - *echo_at_ > kGrantLife) {
         echo_ = stamp;
         echo_at_ = run.now;
     } else if (!report_due_.armed()) {
-        report_due_.set(run.now, kLateReportDelay);
+        report_due_.set(run.now + kLateReportDelay);
     }
 }
 
-bool DataReceiver::place(Run& run, u32 number, u32 index, std::span<const u8> data)
+bool DataReceiver::place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data)
 {
     const Segment& segment = (*this)[number];
     if (index + 1 == segment.packets && segment.ends_message()) {
@@ -159,7 +161,7 @@ bool DataReceiver::place(Run& run, u32 number, u32 index, std::span<const u8> da
         copy_bytes(each.ending.data(), data.last(each.ending_bytes).data(), each.ending_bytes);
         data = data.first(data.size() - each.ending_bytes);
     }
-    return run.memory.write(segment.buffer, segment.offset + index * run.qp.mtu(), data);
+    return run.memory.write(segment.buffer, segment.offset + index * run.ep.mtu(), data);
 }
 
 [[gnu::noinline]] void DataReceiver::retire(Run& run)
@@ -187,18 +189,20 @@ void DataReceiver::report(Run& run)
         wire::Report report;
         std::array<wire::Arrivals, wire::kSlots> arrivals;
     };
-    const u8 granted = granted_ - base_;
+    const u8 granted = base_.distance_to(granted_);
     u8 syndrome = claiming_ ? kRnrNak : 0;
     if (failure() != nullptr)
         syndrome = failure()->syndrome;
     Framed<Body> headers{header(base_, at_target() ? syndrome : 0),
-                         {{echo_, static_cast<u16>(horizon_), duplicates_, granted}}};
+                         {{echo_, horizon_.low_half(), duplicates_, granted}}};
     headers.header.flags |= lapsed_ ? wire::kLapsed : 0;
-    for (u32 nth = 0; nth < granted; ++nth)
-        headers.body.arrivals[nth] = progress(base_ + nth).arrived.on_wire();
+    for (u32 nth = 0; nth < granted; ++nth) {
+        const auto& words = progress(base_ + nth).arrived.words;
+        headers.body.arrivals[nth] = {words[0], words[1], words[2], words[3]};
+    }
 
     const bool answers_request = at_target() && (grants_changed_ || syndrome != 0);
-    const Packet packet = run.qp.packet_for_peer(answers_request ? wire::kWriteResponse : wire::kAck, psn);
+    const Packet packet = run.ep.packet_for_peer(answers_request ? wire::kWriteResponse : wire::kAck, psn);
     const u32 bytes = sizeof(Framed<wire::Report>) + granted * sizeof(wire::Arrivals);
     report_stalled_ = run.send(packet, {.bytes = bytes_of(headers).first(bytes)}) != Sent::kYes;
     if (report_stalled_)

@@ -10,8 +10,8 @@ namespace softhca::tid {
 
 class DataReceiver : public Stream {
 public:
-    DataReceiver(const Endpoint& qp, u64 nonce, u8 flags)
-        : Stream(nonce, flags), flows_(qp.port.flows), claim_(qp.owner)
+    DataReceiver(const Endpoint& ep, FlowPool& flows, u64 nonce, u8 flags)
+        : Stream(nonce, flags), flows_(flows), claim_(ep.owner)
     {
     }
     ~DataReceiver() { end_grants(); }
@@ -20,15 +20,16 @@ public:
     bool receive(Run& run, const Message& message);
     // Grants end. What has arrived is remembered.
     void restart(u16 generation);
-    void owe_report() { report_due_.set(0, 0); }
+    void owe_report() { report_due_.set(kAtOnce); }
 
     // Ends grants that have gone unused, and makes those that can be made.
     void grant(Run& run);
     void report(Run& run);
-    Nanoseconds deadline() const { return min(report_stalled_ ? kNever : report_due_.at(), lapse_.at()); }
+    Instant deadline() const { return min(report_stalled_ ? kNever : report_due_.at(), lapse_.at()); }
 
     // Whether a timeout has ended this generation's grants.
     bool lapsed() const { return lapsed_; }
+    // Whether it has no flow at all, and is waiting for one.
     bool starved() const { return claiming_ && granted_ == base_; }
 
 private:
@@ -41,14 +42,14 @@ private:
         u8 ending_bytes;
     };
 
-    Progress& progress(u32 number) { return progress_[number % wire::kSlots]; }
-    bool is_free_of_overlap(u32 number) const;
-    bool keeps_its_region(Run& run, u32 number);
+    Progress& progress(SegmentNumber number) { return progress_[number.slot()]; }
+    bool is_free_of_overlap(SegmentNumber number) const;
+    bool keeps_its_region(Run& run, SegmentNumber number);
     bool take_flow(Run& run);
     void end_grants();
 
     void note_stamp(Run& run, u32 stamp);
-    bool place(Run& run, u32 number, u32 index, std::span<const u8> data);
+    bool place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data);
     void retire(Run& run);
 
     FlowPool& flows_;
@@ -59,7 +60,7 @@ private:
     bool report_stalled_ = false;
     u8 duplicates_ = 0;
     u32 echo_ = 0;
-    std::optional<Nanoseconds> echo_at_;
+    std::optional<Instant> echo_at_;
     Deadline report_due_;
     Deadline lapse_;
     std::array<Progress, wire::kSlots> progress_{};

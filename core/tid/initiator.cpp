@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-// Two timers drive recovery. A short one repeats requests, for free. The QP's own spends a retry and resynchronises.
+// Two timers drive recovery. A short one repeats requests, and spends no retry. The QP's Local ACK Timeout spends one,
+// and starts a new generation.
 #include "core/tid/initiator.h"
-
-#include "core/transport/completer.h"
-#include "core/transport/send_work.h"
 
 namespace softhca::tid {
 namespace {
@@ -13,7 +11,7 @@ constexpr u8 kMostRepeatDoublings = 7;
 
 }  // namespace
 
-// Whatever is amiss here, plain RC can do the work or report the error.
+// False leaves the request to ordinary RC, which also reports a bad buffer.
 bool Initiator::prepare(Run& run, const SendEntry& entry)
 {
     const u8 operation = entry.work().operation;
@@ -25,15 +23,15 @@ bool Initiator::prepare(Run& run, const SendEntry& entry)
         return false;
     }
     if (operation == HCA_WRITE && !writes_)
-        writes_ = make<DataSender, false>(run.qp, *nonce, 0);
+        writes_ = make<DataSender, Sleep::kForbidden>(run.ep, *nonce, 0).take();
     if (operation == HCA_READ && !reads_)
-        reads_ = make<DataReceiver, false>(run.qp, *nonce, wire::kOfReads);
-    return (operation == HCA_WRITE ? bool{writes_} : bool{reads_}) && run.memory.check(buffer_of(run.qp, entry));
+        reads_ = make<DataReceiver, Sleep::kForbidden>(run.ep, flows_, *nonce, wire::kOfReads).take();
+    return (operation == HCA_WRITE ? bool{writes_} : bool{reads_}) && run.memory.check(buffer_of(run.ep, entry));
 }
 
 bool Initiator::start(Run& run, Psn psn)
 {
-    SendQueue& sends = run.qp.sends;
+    SendQueue& sends = run.ep.sends;
     const bool is_read = sends[sends.started()].is(kReads);
     Stream& stream = is_read ? static_cast<Stream&>(*reads_) : *writes_;
     if (!busy()) {
@@ -42,7 +40,7 @@ bool Initiator::start(Run& run, Psn psn)
         completed_ = asked_ = confirmed_ = stream.base();
         progress(run);
     }
-    cut(run.qp);
+    cut(run.ep);
     if (active_ != &stream || cutting_ || !stream.holds(stream.horizon()))
         return false;
     cutting_ = sends.started();
@@ -60,16 +58,16 @@ void Initiator::stop()
     reads_ = {};
 }
 
-void Initiator::cut(const Endpoint& qp)
+void Initiator::cut(const Endpoint& ep)
 {
     while (cutting_) {
-        const SendEntry& entry = qp.sends[*cutting_];
+        const SendEntry& entry = ep.sends[*cutting_];
         const Sge remote{entry.work().remote_address + cut_bytes_, entry.request.length - cut_bytes_,
                          entry.work().rkey};
-        Segment* segment = active_->open(qp, active_->horizon(), remote);
+        Segment* segment = active_->open(ep, active_->horizon(), remote);
         if (segment == nullptr)
             return;
-        segment->buffer = buffer_of(qp, entry);
+        segment->buffer = buffer_of(ep, entry);
         segment->offset = cut_bytes_;
         segment->request = *cutting_;
         cut_bytes_ += segment->bytes;
@@ -109,35 +107,36 @@ void Initiator::on_report(Run& run, const Message& message)
         if (advanced) {
             progress(run);
         } else if (peer_starved_) {
-            retries_ = run.qp.attr.retry_cnt;
-            timeout_.set(run.now, run.qp.ack_timeout());
+            run.ep.budget.refill(run.ep.attr);
+            run.ep.budget.timeout.set(run.now + run.ep.ack_timeout());
         }
         complete_retired(run);
     }
-    if (!busy() || run.qp.failed() || message.header.segment != active_->base() || active_->empty())
+    if (!busy() || run.ep.failed() || message.segment() != active_->base() || active_->empty())
         return;
     if (!is_ack(syndrome) && !is_rnr_nak(syndrome))
-        fail_oldest(run, status_of_nak(run, syndrome));
+        fail_oldest_by_nak(run, syndrome);
     else if ((message.header.flags & wire::kLapsed) != 0)
         resync(run, "TID grant timeout");
 }
 
 void Initiator::confirm(Run& run, u16 horizon)
 {
-    const u16 more = horizon - confirmed_;
-    if (more == 0 || more > active_->horizon() - confirmed_)
+    const u16 more = horizon - confirmed_.low_half();
+    if (more == 0 || more > confirmed_.distance_to(active_->horizon()))
         return;
-    confirmed_ += more;
+    confirmed_ = confirmed_ + more;
     repeats_ = 0;
     ask_again_later(run);
 }
 
-// Data that flows says nothing about a later request, which may have been lost.
+// The timer that repeats requests is put off only if the target has had them all. Data for earlier segments says
+// nothing about a later request, which may have been lost.
 void Initiator::progress(Run& run)
 {
-    retries_ = run.qp.attr.retry_cnt;
-    timeout_.set(run.now, run.qp.ack_timeout());
-    if (!precedes(confirmed_, asked_)) {
+    run.ep.budget.refill(run.ep.attr);
+    run.ep.budget.timeout.set(run.now + run.ep.ack_timeout());
+    if (!(confirmed_ < asked_)) {
         repeats_ = 0;
         ask_again_later(run);
     }
@@ -145,7 +144,7 @@ void Initiator::progress(Run& run)
 
 void Initiator::ask_again_later(Run& run)
 {
-    ask_again_.set(run.now, min(kFirstRepeat << repeats_, run.qp.ack_timeout() / 2));
+    ask_again_.set(run.now + min(kFirstRepeat << repeats_, run.ep.ack_timeout() / 2));
 }
 
 void Initiator::complete_retired(Run& run)
@@ -154,25 +153,21 @@ void Initiator::complete_retired(Run& run)
         return;
     for (; completed_ != active_->base(); ++completed_) {
         if (const Segment& segment = (*active_)[completed_]; segment.ends_message())
-            run.qp.sends[segment.request].done = true;
+            run.ep.sends[segment.request].done = true;
     }
-    if (active_->empty() && !cutting_)
+    if (active_->empty() && !cutting_) {
         active_ = nullptr;
-    retire_sends(run);
-}
-
-void Initiator::fail_oldest(Run& run, hca_status status)
-{
-    run.qp.sends[(*active_)[active_->base()].request].request.status = status;
+        run.ep.budget.timeout.clear();
+    }
     retire_sends(run);
 }
 
 void Initiator::transmit(Run& run)
 {
     if (busy()) {
-        cut(run.qp);
+        cut(run.ep);
         expire(run);
-        if (run.qp.failed())
+        if (run.ep.failed())
             return;
         send_requests(run);
     }
@@ -192,23 +187,19 @@ void Initiator::expire(Run& run)
             resync(run, "TID grant timeout");
     }
     if (ask_again_.expire(run.now)) {
-        // With nothing to repeat, the latest request draws an answer all the same.
-        asked_ = precedes(confirmed_, asked_) ? confirmed_ : asked_ - 1;
+        // If the target has had every request, the latest is repeated all the same, to draw a report.
+        asked_ = confirmed_ < asked_ ? confirmed_ : asked_ - 1;
         repeats_ = min<u8>(repeats_ + 1, kMostRepeatDoublings);
         ask_again_later(run);
     }
-    if (!timeout_.expire(run.now))
+    if (!run.ep.budget.timeout.expire(run.now))
         return;
-    timeout_.set(run.now, run.qp.ack_timeout());
+    run.ep.budget.timeout.set(run.now + run.ep.ack_timeout());
     if (reading() && reads_->starved())
         return;
     run.count(hca_local_ack_timeout_err);
-    if (retries_ == 0) {
-        run.count(hca_req_transport_retries_exceeded);
-        return fail_oldest(run, HCA_RETRY_EXCEEDED);
-    }
-    --retries_;
-    resync(run, "timeout");
+    if (spend_retry(run))
+        resync(run, "timeout");
 }
 
 void Initiator::resync(Run& run, const char* cause)
@@ -231,37 +222,35 @@ void Initiator::send_requests(Run& run)
     const Stream& stream = *active_;
     if (resync_owed_) {
         const wire::Header header = stream.header(stream.base());
-        if (run.send(run.qp.packet_for_peer(wire::kResync, stream.psn), {.bytes = bytes_of(header)}) != Sent::kYes)
+        if (run.send(run.ep.packet_for_peer(wire::kResync, stream.psn), {.bytes = bytes_of(header)}) != Sent::kYes)
             return;
         resync_owed_ = false;
     }
-    const Packet packet = run.qp.packet_for_peer(reading() ? wire::kReadRequest : wire::kWriteRequest, stream.psn);
-    const u32 end = reading() ? stream.granted() : stream.horizon();
-    if (precedes(asked_, stream.base()))
+    const Packet packet = run.ep.packet_for_peer(reading() ? wire::kReadRequest : wire::kWriteRequest, stream.psn);
+    const SegmentNumber end = reading() ? stream.granted() : stream.horizon();
+    if (asked_ < stream.base())
         asked_ = stream.base();
-    for (; precedes(asked_, end); ++asked_) {
+    for (; asked_ < end; ++asked_) {
         const Sge& remote = stream[asked_].remote;
         const Framed<wire::Request> headers{stream.header(asked_),
-                                            {remote.address, remote.key, remote.length, stream.base()}};
+                                            {remote.address, remote.key, remote.length, stream.base().value}};
         if (run.send(packet, {.bytes = bytes_of(headers)}) != Sent::kYes)
             return;
     }
 }
 
-Nanoseconds Initiator::deadline() const
+Instant Initiator::deadline() const
 {
-    const Nanoseconds streams = min(writes_ ? writes_->deadline() : kNever, reads_ ? reads_->deadline() : kNever);
-    return busy() ? min(streams, min(timeout_.at(), ask_again_.at())) : streams;
+    const Instant streams = min(writes_ ? writes_->deadline() : kNever, reads_ ? reads_->deadline() : kNever);
+    return busy() ? min(streams, ask_again_.at()) : streams;
 }
 
 void Initiator::report(struct hca_qp_report& report) const
 {
-    report.retries_left = retries_;
     if (reading()) {
         report.waiting_for = reads_->starved() ? "a TID flow" : "TID data";
         return;
     }
-    report.cwnd = writes_->window();
     report.packets_in_flight = writes_->packets_in_flight();
     if (writes_->granted() != writes_->base())
         report.waiting_for = "a TID ACK";

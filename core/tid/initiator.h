@@ -11,7 +11,7 @@ namespace softhca::tid {
 // READs and WRITEs are never under way together, which keeps them in order.
 class Initiator : Immovable {
 public:
-    explicit Initiator(Negotiation& negotiation) : negotiation_(negotiation) {}
+    Initiator(Negotiation& negotiation, FlowPool& flows) : negotiation_(negotiation), flows_(flows) {}
 
     bool suits(Run& run, const SendEntry& entry) { return entry.request.length >= kLeastBytes && prepare(run, entry); }
     // Starts the next waiting request, which suits, unless it must wait. `psn` is the next for an ordinary request.
@@ -21,7 +21,7 @@ public:
 
     void receive(Run& run, const Message& message);
     void transmit(Run& run);
-    Nanoseconds deadline() const;
+    Instant deadline() const;
 
     void report(struct hca_qp_report& report) const;
 
@@ -30,7 +30,7 @@ private:
 
     bool prepare(Run& run, const SendEntry& entry);
     bool reading() const { return active_ != nullptr && active_ == reads_.get(); }
-    void cut(const Endpoint& qp);
+    void cut(const Endpoint& ep);
     void send_requests(Run& run);
 
     void on_report(Run& run, const Message& message);
@@ -38,13 +38,13 @@ private:
     void confirm(Run& run, u16 horizon);
     void progress(Run& run);
     void complete_retired(Run& run);
-    void fail_oldest(Run& run, hca_status status);
 
     void expire(Run& run);
     void resync(Run& run, const char* cause);
     void ask_again_later(Run& run);
 
     Negotiation& negotiation_;
+    FlowPool& flows_;
     Owned<DataSender> writes_;
     Owned<DataReceiver> reads_;
     Stream* active_ = nullptr;
@@ -54,17 +54,16 @@ private:
     u32 cut_bytes_ = 0;
 
     // Segments before these have been completed, requested, and heard of by the peer.
-    u32 completed_ = 0;
-    u32 asked_ = 0;
-    u32 confirmed_ = 0;
+    SegmentNumber completed_;
+    SegmentNumber asked_;
+    SegmentNumber confirmed_;
 
     bool resync_owed_ = false;
-    // No WRITE data goes before a report. Until then the generation stays, or a slow peer would never catch up.
+    // Whether the target has reported in this generation. Until it has, no WRITE data goes, and a timeout does not
+    // start another generation: a slow target would always be answering an old one.
     bool generation_heard_ = true;
     bool peer_starved_ = false;
-    u8 retries_ = 0;
     u8 repeats_ = 0;
-    Deadline timeout_;
     Deadline ask_again_;
 };
 

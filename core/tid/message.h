@@ -2,60 +2,35 @@
 // A TID packet that has arrived, taken apart; and how one is put together.
 #pragma once
 
-#include "core/transport/run.h"
+#include "core/base/bit_set.h"
+#include "core/endpoint/run.h"
 #include "uapi/tid_wire.h"
 
 namespace softhca::tid {
 
-// Which packets of one segment.
-class PacketSet {
-public:
-    static constexpr u32 kWords = wire::kMostSegmentPackets / 64;
+// A stream numbers its segments consecutively. The numbers wrap, so only those near each other can be compared.
+struct SegmentNumber {
+    u32 value = 0;
 
-    PacketSet() = default;
-    explicit PacketSet(const wire::Arrivals& arrivals)
+    constexpr SegmentNumber operator+(s32 segments) const { return {value + static_cast<u32>(segments)}; }
+    constexpr SegmentNumber operator-(s32 segments) const { return *this + -segments; }
+    constexpr SegmentNumber& operator++() { return *this = *this + 1; }
+    constexpr s32 distance_to(SegmentNumber other) const { return static_cast<s32>(other.value - value); }
+    constexpr bool operator==(const SegmentNumber&) const = default;
+    constexpr bool operator<(SegmentNumber other) const { return other.distance_to(*this) < 0; }
+    // Whether it is `first` or comes after it, and comes before `end`.
+    constexpr bool is_within(SegmentNumber first, SegmentNumber end) const
     {
-        for (u32 i = 0; i < kWords; ++i)
-            words_[i] = arrivals[i];
-    }
-    wire::Arrivals on_wire() const { return {words_[0], words_[1], words_[2], words_[3]}; }
-
-    bool has(u32 index) const { return (words_[index / 64 % kWords] >> index % 64 & 1) != 0; }
-    void add(u32 index) { words_[index / 64 % kWords] |= u64{1} << index % 64; }
-    void remove(u32 index) { words_[index / 64 % kWords] &= ~(u64{1} << index % 64); }
-
-    // Returns how many that took out.
-    u32 remove_all(const PacketSet& others)
-    {
-        u32 removed = 0;
-        for (u32 i = 0; i < kWords; ++i) {
-            removed += count_bits(words_[i] & others.words_[i]);
-            words_[i] &= ~others.words_[i];
-        }
-        return removed;
+        return value - first.value < end.value - first.value;
     }
 
-    // The first member from `index` on, or kMostSegmentPackets.
-    u32 next(u32 index) const
-    {
-        for (; index < wire::kMostSegmentPackets; index = (index | 63) + 1) {
-            if (const u64 rest = words_[index / 64] >> index % 64; rest != 0)
-                return index + std::countr_zero(rest);
-        }
-        return wire::kMostSegmentPackets;
-    }
-
-private:
-    // std::popcount would call libgcc, which a module does not have.
-    static u32 count_bits(u64 word)
-    {
-        word -= word >> 1 & 0x5555'5555'5555'5555;
-        word = (word & 0x3333'3333'3333'3333) + (word >> 2 & 0x3333'3333'3333'3333);
-        return ((word + (word >> 4)) & 0x0f0f'0f0f'0f0f'0f0f) * 0x0101'0101'0101'0101 >> 56;
-    }
-
-    std::array<u64, kWords> words_{};
+    constexpr u32 slot() const { return value % wire::kSlots; }
+    constexpr u16 low_half() const { return static_cast<u16>(value); }
 };
+
+constexpr s32 kSlots = wire::kSlots;
+
+using PacketSet = BitSet<wire::kMostSegmentPackets>;  // Which packets of one segment.
 
 // Beyond the header, only the part that goes with the opcode means anything.
 struct Message {
@@ -65,9 +40,11 @@ struct Message {
     wire::Data data;
     wire::Report report;
     std::span<const u8> rest;  // The data, or a report's arrivals.
+    bool in_sequence;          // At a target: the responder is between two messages, and expects this packet's PSN.
 
     [[nodiscard]] bool parse();
 
+    SegmentNumber segment() const { return {header.segment}; }
     bool of_reads() const { return (header.flags & wire::kOfReads) != 0; }
     bool from_target() const { return (header.flags & wire::kFromTarget) != 0; }
     bool is_request() const { return packet.opcode == wire::kWriteRequest || packet.opcode == wire::kReadRequest; }
@@ -77,7 +54,8 @@ struct Message {
     // Of the `nth` granted segment.
     PacketSet arrivals(u32 nth) const
     {
-        return PacketSet{load_unaligned<wire::Arrivals>(&rest[nth * sizeof(wire::Arrivals)])};
+        const auto words = load_unaligned<wire::Arrivals>(&rest[nth * sizeof(wire::Arrivals)]);
+        return {{words[0], words[1], words[2], words[3]}};
     }
 };
 

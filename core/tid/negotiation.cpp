@@ -16,7 +16,7 @@ bool is_ours(const wire::Offer& offer)
            (offer.method == wire::kGet || offer.method == wire::kGetResponse);
 }
 
-wire::Offer make_offer(const Endpoint& qp, u8 method, u64 nonce)
+wire::Offer make_offer(const Endpoint& ep, u8 method, u64 nonce)
 {
     const bool own = method == wire::kGet;
     return {
@@ -29,10 +29,10 @@ wire::Offer make_offer(const Endpoint& qp, u8 method, u64 nonce)
         .oui = wire::kOui,
         .magic = wire::kMagic,
         .version = wire::kVersion,
-        .mtu = static_cast<u16>(qp.mtu()),
-        .initiator_qpn = own ? qp.qpn : qp.attr.dest_qp_num,
-        .target_qpn = own ? qp.attr.dest_qp_num : qp.qpn,
-        .first_psn = (own ? qp.attr.sq_psn : qp.attr.rq_psn) & kLow24,
+        .mtu = static_cast<u16>(ep.mtu()),
+        .initiator_qpn = own ? ep.qpn : ep.attr.dest_qp_num,
+        .target_qpn = own ? ep.attr.dest_qp_num : ep.qpn,
+        .first_psn = (own ? ep.attr.sq_psn : ep.attr.rq_psn) & kLow24,
     };
 }
 
@@ -66,21 +66,21 @@ void Negotiation::begin()
 {
     state_ = State::kAsking;
     nonce_ = u64{env_random()} << 32 | env_random();
-    again_.set(0, 0);
+    again_.set(kAtOnce);
 }
 
-void Negotiation::revive(Nanoseconds now)
+void Negotiation::revive(Instant now)
 {
     if (state_ != State::kUnanswered || now - asked_at_ < kRest)
         return;
     state_ = State::kAsking;
     tries_ = kTries - 1;
-    again_.set(now, 0);
+    again_.set(now);
 }
 
 void Negotiation::receive(Run& run, const Packet& packet)
 {
-    if (packet.opcode != kMadOpcode || packet.payload.size() != wire::kMadBytes || !run.qp.port.tid)
+    if (packet.opcode != kMadOpcode || packet.payload.size() != wire::kMadBytes || !run.ep.device.tid)
         return run.count(hca_rx_drop_unexpected);
     const auto offer = load_unaligned<wire::Offer>(packet.payload.data());
     if (!is_ours(offer))
@@ -94,12 +94,12 @@ void Negotiation::receive(Run& run, const Packet& packet)
 // A connection takes one nonce for good, or the packets of an earlier one could be made current again.
 void Negotiation::on_offer(Run& run, const wire::Offer& offer)
 {
-    if (offer.initiator_qpn != run.qp.attr.dest_qp_num)
+    if (offer.initiator_qpn != run.ep.attr.dest_qp_num)
         return run.count(hca_rx_drop_wrong_peer);
     const u64 nonce = offer.nonce;
     answer_owed_ = nonce;
     accepts_ = offer.version >= wire::kVersion && peer_nonce_.value_or(nonce) == nonce &&
-               same_connection(offer, make_offer(run.qp, wire::kGetResponse, nonce));
+               same_connection(offer, make_offer(run.ep, wire::kGetResponse, nonce));
     if (!accepts_ || peer_nonce_)
         return;
     peer_nonce_ = nonce;
@@ -107,7 +107,7 @@ void Negotiation::on_offer(Run& run, const wire::Offer& offer)
     if (state_ == State::kAsking || state_ == State::kUnanswered) {
         state_ = State::kAsking;
         tries_ = 0;
-        again_.set(run.now, 0);
+        again_.set(run.now);
     }
 }
 
@@ -116,7 +116,7 @@ void Negotiation::on_answer(Run& run, const wire::Offer& answer)
     if ((state_ != State::kAsking && state_ != State::kUnanswered) || answer.nonce != nonce_)
         return;
     const bool agreed = answer.status == 0 && answer.version == wire::kVersion &&
-                        same_connection(answer, make_offer(run.qp, wire::kGet, nonce_));
+                        same_connection(answer, make_offer(run.ep, wire::kGet, nonce_));
     state_ = agreed ? State::kAgreed : State::kRefused;
     again_.clear();
     if (agreed)
@@ -126,7 +126,7 @@ void Negotiation::on_answer(Run& run, const wire::Offer& answer)
 void Negotiation::transmit(Run& run)
 {
     if (answer_owed_) [[unlikely]] {
-        wire::Offer answer = make_offer(run.qp, wire::kGetResponse, *answer_owed_);
+        wire::Offer answer = make_offer(run.ep, wire::kGetResponse, *answer_owed_);
         answer.status = accepts_ ? 0 : wire::kInvalidField;
         if (send(run, answer))
             answer_owed_.reset();
@@ -141,9 +141,9 @@ void Negotiation::ask(Run& run)
         state_ = State::kUnanswered;
         return;
     }
-    send(run, make_offer(run.qp, wire::kGet, nonce_));
+    send(run, make_offer(run.ep, wire::kGet, nonce_));
     asked_at_ = run.now;
-    again_.set(run.now, kFirstWait << 2 * tries_++);
+    again_.set(run.now + (kFirstWait << 2 * tries_++));
 }
 
 const char* Negotiation::describe() const

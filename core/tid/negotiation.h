@@ -2,7 +2,7 @@
 // Finds out whether a QP's peer speaks TID RDMA, without touching the peer's QP. Each direction is agreed on its own.
 #pragma once
 
-#include "core/transport/run.h"
+#include "core/endpoint/run.h"
 #include "uapi/tid_wire.h"
 
 namespace softhca::tid {
@@ -15,9 +15,9 @@ public:
     void begin();
     void receive(Run& run, const Packet& packet);
     void transmit(Run& run);
-    Nanoseconds deadline() const { return again_.at(); }
+    Instant deadline() const { return again_.at(); }
     // There is a use for an agreement. A peer that was silent may just not have been ready.
-    void revive(Nanoseconds now);
+    void revive(Instant now);
 
     // The nonce under which we may initiate, or the peer may.
     std::optional<u64> own() const { return state_ == State::kAgreed ? std::optional{nonce_} : std::nullopt; }
@@ -34,7 +34,7 @@ private:
     State state_ = State::kUnasked;
     u8 tries_ = 0;
     u64 nonce_ = 0;
-    Nanoseconds asked_at_ = 0;
+    Instant asked_at_;
     Deadline again_;
 
     std::optional<u64> peer_nonce_;

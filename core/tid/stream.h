@@ -2,20 +2,14 @@
 // One end of a numbered run of segments: all of a connection's TID WRITEs one way, or all of its TID READs.
 #pragma once
 
+#include "core/endpoint/inbound_message.h"
 #include "core/tid/message.h"
-#include "core/transport/inbound_message.h"
 
 namespace softhca::tid {
 
-// Segment numbers wrap.
-constexpr bool precedes(u32 a, u32 b)
+inline u32 segment_bytes(const Endpoint& ep)
 {
-    return static_cast<s32>(a - b) < 0;
-}
-
-inline u32 segment_bytes(const Endpoint& qp)
-{
-    return min(wire::kMostSegmentBytes, wire::kMostSegmentPackets * qp.mtu());
+    return min(wire::kMostSegmentBytes, wire::kMostSegmentPackets * ep.mtu());
 }
 
 struct Segment {
@@ -30,35 +24,42 @@ struct Segment {
     u32 bytes_in_packet(u32 index, u32 mtu) const { return min(bytes - index * mtu, mtu); }
 };
 
-// Segments open at the horizon, are granted in order, and retire in order at the base.
+//             base              granted              horizon            base + kSlots
+//   -----------|-------------------|--------------------|--------------------|---------->  segment number
+//     retired  | data may be sent  | open, and waiting  | free slots         |
+//              |                   | for a grant        |                    |
+//
+// A segment opens when the initiator has cut it from its message, or the target has had the request for it. A target
+// may open one beyond the horizon, if an earlier request was lost. The end that receives the data grants segments in
+// order. They retire in order too, when all their data has arrived.
 class Stream : public Allocated {
 public:
-    u32 base() const { return base_; }
-    u32 granted() const { return granted_; }
-    u32 horizon() const { return horizon_; }
+    SegmentNumber base() const { return base_; }
+    SegmentNumber granted() const { return granted_; }
+    SegmentNumber horizon() const { return horizon_; }
     u16 generation() const { return generation_; }
     bool empty() const { return base_ == horizon_; }
-    bool holds(u32 number) const { return number - base_ < wire::kSlots; }
+    bool holds(SegmentNumber number) const { return number.is_within(base_, base_ + kSlots); }
 
     // A retired segment stays readable, but for `packets`, until its slot is opened again.
-    Segment& operator[](u32 number) { return slots_[number % wire::kSlots]; }
-    const Segment& operator[](u32 number) const { return slots_[number % wire::kSlots]; }
+    Segment& operator[](SegmentNumber number) { return slots_[number.slot()]; }
+    const Segment& operator[](SegmentNumber number) const { return slots_[number.slot()]; }
 
     // The caller fills in where it lies at this end. Null if it is open already or has no slot.
-    Segment* open(const Endpoint& qp, u32 number, const Sge& remote)
+    Segment* open(const Endpoint& ep, SegmentNumber number, const Sge& remote)
     {
         Segment& segment = (*this)[number];
         if (!holds(number) || segment.packets != 0)
             return nullptr;
-        const u32 bytes = min(remote.length, segment_bytes(qp));
-        segment = {.remote = remote, .bytes = bytes, .packets = qp.packets_for(bytes)};
+        const u32 bytes = min(remote.length, segment_bytes(ep));
+        segment = {.remote = remote, .bytes = bytes, .packets = ep.packets_for(bytes)};
         while (holds(horizon_) && (*this)[horizon_].packets != 0)
             ++horizon_;
         return &segment;
     }
 
     // Nothing moves for this segment or any later one. Earlier ones finish first.
-    void fail(u32 number, const Verdict& verdict)
+    void fail(SegmentNumber number, const Verdict& verdict)
     {
         if (!is_blocked(number)) {
             failed_ = number;
@@ -68,7 +69,10 @@ public:
     // Why the oldest segment cannot finish, if it cannot.
     const Verdict* failure() const { return failed_ == base_ ? &verdict_ : nullptr; }
 
-    wire::Header header(u32 segment, u8 syndrome = 0) const { return {flags_, syndrome, generation_, segment}; }
+    wire::Header header(SegmentNumber segment, u8 syndrome = 0) const
+    {
+        return {flags_, syndrome, generation_, segment.value};
+    }
     bool at_target() const { return (flags_ & wire::kFromTarget) != 0; }
 
     Psn psn;  // What this end's packets carry in their BTH.
@@ -76,11 +80,11 @@ public:
 protected:
     // Numbers start where the nonce says, which keeps out the packets of an earlier connection.
     Stream(u64 nonce, u8 flags)
-        : base_(nonce), granted_(base_), horizon_(base_), generation_(nonce >> 32), flags_(flags)
+        : base_{static_cast<u32>(nonce)}, granted_(base_), horizon_(base_), generation_(nonce >> 32), flags_(flags)
     {
     }
 
-    bool is_blocked(u32 number) const { return failed_ && !precedes(number, *failed_); }
+    bool is_blocked(SegmentNumber number) const { return failed_ && !(number < *failed_); }
 
     void retire_base()
     {
@@ -88,17 +92,18 @@ protected:
             failed_.reset();
         if (granted_ == base_)
             ++granted_;
-        (*this)[base_++].packets = 0;
+        (*this)[base_].packets = 0;
+        ++base_;
     }
 
-    u32 base_;
-    u32 granted_;
-    u32 horizon_;  // The first segment that is not open.
+    SegmentNumber base_;
+    SegmentNumber granted_;
+    SegmentNumber horizon_;  // The first segment that is not open.
     u16 generation_;
 
 private:
     u8 flags_;
-    std::optional<u32> failed_;
+    std::optional<SegmentNumber> failed_;
     Verdict verdict_;
     std::array<Segment, wire::kSlots> slots_{};
 };

@@ -12,20 +12,20 @@ s32 lead(const Message& message, const Stream& stream)
 }
 
 // A request covers the rest of its message, so a bad range is refused before its first byte moves.
-void open(Run& run, Stream& stream, const Message& message, bool in_sequence)
+void open(Run& run, Stream& stream, const Message& message)
 {
-    const u32 number = message.header.segment;
-    if (!in_sequence || !stream.holds(number))
+    const SegmentNumber number = message.segment();
+    if (!message.in_sequence || !stream.holds(number))
         return run.count(hca_tid_stale_packets);
     const wire::Request& request = message.request;
-    Segment* segment = stream.open(run.qp, number, {request.address, request.remaining, request.rkey});
+    Segment* segment = stream.open(run.ep, number, {request.address, request.remaining, request.rkey});
     if (segment == nullptr)
         return;
 
     const u32 right = message.of_reads() ? HCA_REMOTE_READ : HCA_REMOTE_WRITE;
     stream.psn = Psn{message.packet.psn};
-    segment->buffer = {{&segment->remote, 1}, run.qp.pd, right};
-    if (message.of_reads() && run.qp.attr.max_dest_rd_atomic == 0)
+    segment->buffer = {{&segment->remote, 1}, run.ep.pd, right};
+    if (message.of_reads() && run.ep.attr.max_dest_rd_atomic == 0)
         stream.fail(number, Verdict::beyond_max_dest_rd_atomic());
     else if (const Verdict verdict = check_remote(run, segment->remote, right); !verdict.accepted())
         stream.fail(number, verdict);
@@ -36,7 +36,7 @@ void open(Run& run, Stream& stream, const Message& message, bool in_sequence)
 }  // namespace
 
 // If memory is short the request is dropped, and comes again.
-void Target::receive(Run& run, const Message& message, bool in_sequence)
+void Target::receive(Run& run, const Message& message)
 {
     if (message.is_data() && writes_) [[likely]] {
         writes_->receive(run, message);
@@ -46,36 +46,36 @@ void Target::receive(Run& run, const Message& message, bool in_sequence)
     if (!nonce)
         return run.count(hca_rx_drop_unexpected);
     if (message.is_request() && message.of_reads() && !reads_)
-        reads_ = make<DataSender, false>(run.qp, *nonce, wire::kFromTarget | wire::kOfReads);
+        reads_ = make<DataSender, Sleep::kForbidden>(run.ep, *nonce, wire::kFromTarget | wire::kOfReads).take();
     if (message.is_request() && !message.of_reads() && !writes_)
-        writes_ = make<DataReceiver, false>(run.qp, *nonce, wire::kFromTarget);
+        writes_ = make<DataReceiver, Sleep::kForbidden>(run.ep, flows_, *nonce, wire::kFromTarget).take();
 
     if (message.of_reads() && reads_)
-        receive_for_reads(run, message, in_sequence);
+        receive_for_reads(run, message);
     else if (!message.of_reads() && writes_)
-        receive_for_writes(run, message, in_sequence);
+        receive_for_writes(run, message);
     else
         run.count(hca_tid_stale_packets);
 }
 
-void Target::receive_for_writes(Run& run, const Message& message, bool in_sequence)
+void Target::receive_for_writes(Run& run, const Message& message)
 {
     DataReceiver& stream = *writes_;
-    const bool is_near = message.header.segment - (stream.base() - wire::kSlots) < 2 * wire::kSlots;
+    const bool is_near = message.segment().is_within(stream.base() - kSlots, stream.base() + kSlots);
     if (lead(message, stream) < 0 || !is_near)
         return run.count(hca_tid_stale_packets);
     if (lead(message, stream) > 0)
         stream.restart(message.header.generation);
     if (message.is_request())
-        open(run, stream, message, in_sequence);
+        open(run, stream, message);
     stream.owe_report();
 }
 
-void Target::receive_for_reads(Run& run, const Message& message, bool in_sequence)
+void Target::receive_for_reads(Run& run, const Message& message)
 {
     DataSender& stream = *reads_;
-    const u32 base = message.is_request() ? message.request.base : message.header.segment;
-    const bool is_near = base - (stream.base() - wire::kSlots) <= 2 * wire::kSlots;
+    const SegmentNumber base = message.is_request() ? SegmentNumber{message.request.base} : message.segment();
+    const bool is_near = base.is_within(stream.base() - kSlots, stream.base() + kSlots + 1);
     if (lead(message, stream) < 0 || !is_near)
         return run.count(hca_tid_stale_packets);
     if (lead(message, stream) > 0)
@@ -87,8 +87,8 @@ void Target::receive_for_reads(Run& run, const Message& message, bool in_sequenc
     } else if (!stream.retire_before(base)) {
         run.count(hca_rx_drop_unexpected);
     } else if (message.is_request()) {
-        open(run, stream, message, in_sequence);
-        stream.grant_before(message.header.segment + 1);
+        open(run, stream, message);
+        stream.grant_before(message.segment() + 1);
         stream.resume_probing(run.now);
     }
 }
@@ -111,19 +111,19 @@ void Target::transmit(Run& run)
     }
 }
 
-// The peer may have had all of a segment that was sent once, and its owner is then free to take the region away.
-// So that fails the request, if it is still waiting, but not this QP.
+// A READ whose region has gone fails this QP, unless the whole segment has been sent once. That may have arrived after
+// all, and the application was then right to deregister. A peer that is done ignores the NAK.
 void Target::refuse_read(Run& run, const Verdict& verdict)
 {
     const Framed<wire::Report> headers{reads_->header(reads_->base(), verdict.syndrome), {}};
-    if (run.send(run.qp.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) != Sent::kYes)
+    if (run.send(run.ep.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) != Sent::kYes)
         return;
     read_refusal_sent_ = true;
     if (!reads_->has_sent_all_of(reads_->base()))
         fail_responder(run, verdict);
 }
 
-Nanoseconds Target::deadline() const
+Instant Target::deadline() const
 {
     return min(writes_ ? writes_->deadline() : kNever, reads_ ? reads_->deadline() : kNever);
 }

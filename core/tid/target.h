@@ -10,20 +10,20 @@ namespace softhca::tid {
 
 class Target : Immovable {
 public:
-    explicit Target(const Negotiation& negotiation) : negotiation_(negotiation) {}
+    Target(const Negotiation& negotiation, FlowPool& flows) : negotiation_(negotiation), flows_(flows) {}
 
-    // `in_sequence` says that the packet's PSN is the one that the responder expects, between two messages.
-    void receive(Run& run, const Message& message, bool in_sequence);
+    void receive(Run& run, const Message& message);
     void transmit(Run& run);
-    Nanoseconds deadline() const;
+    Instant deadline() const;
     void stop();
 
 private:
-    void receive_for_writes(Run& run, const Message& message, bool in_sequence);
-    void receive_for_reads(Run& run, const Message& message, bool in_sequence);
+    void receive_for_writes(Run& run, const Message& message);
+    void receive_for_reads(Run& run, const Message& message);
     void refuse_read(Run& run, const Verdict& verdict);
 
     const Negotiation& negotiation_;
+    FlowPool& flows_;
     Owned<DataReceiver> writes_;
     Owned<DataSender> reads_;
     bool read_refusal_sent_ = false;

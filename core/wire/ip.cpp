@@ -26,7 +26,11 @@ u16 checksum_of(const Ipv4Header& header)
 Envelope Envelope::outgoing(const hca_av& av, u16 source_port)
 {
     const Gid destination = Gid::from_bytes(av.destination);
-    return {Gid::from_bytes(av.source), destination, destination.is_ipv4(), false, kDontFragment, 0, source_port};
+    return {.source = Gid::from_bytes(av.source),
+            .destination = destination,
+            .ipv4 = destination.is_ipv4(),
+            .fragment = kDontFragment,
+            .source_port = source_port};
 }
 
 Envelope Envelope::incoming(const hca_arrival& arrival)

@@ -60,6 +60,14 @@ constexpr u32 kIcrcBytes = 4;
 
 enum class Role : u8 { kUnknown, kRequest, kResponse, kCongestion, kTid };
 
+// Where a packet stands in its message.
+enum Position : u8 { kMiddle = 0, kFirst = 1 << 0, kLast = 1 << 1, kOnly = kFirst | kLast };
+
+constexpr Position position_of(u32 index, u32 packets)
+{
+    return static_cast<Position>((index == 0 ? kFirst : kMiddle) | (index + 1 == packets ? kLast : kMiddle));
+}
+
 struct OpcodeInfo {
     Role role = Role::kUnknown;
     u8 operation = 0;  // enum hca_operation. Only a message's last packet shows an immediate or an invalidation.
@@ -76,13 +84,13 @@ namespace opcode_table {
 // The operation of a reserved RC opcode: a request that no QP accepts.
 constexpr u8 kReserved = 0xff;
 
-constexpr OpcodeInfo row(Role role, u8 operation, u8 extensions, bool first = true, bool last = true)
+constexpr OpcodeInfo row(Role role, u8 operation, u8 extensions, Position position = kOnly)
 {
     constexpr std::array<u8, 8> kBytes = {8, 4, 16, 28, 4, 8, 4, 4};
     u8 bytes = kBthBytes;
     for (u32 i = 0; i < kBytes.size(); ++i)
         bytes += (extensions >> i & 1) * kBytes[i];
-    return {role, operation, extensions, bytes, first, last};
+    return {role, operation, extensions, bytes, (position & kFirst) != 0, (position & kLast) != 0};
 }
 
 constexpr std::array<OpcodeInfo, 256> build()
@@ -92,18 +100,18 @@ constexpr std::array<OpcodeInfo, 256> build()
     for (u32 opcode = kReliable; opcode < kUnreliable; ++opcode)
         table[opcode] = row(kRequest, kReserved, 0);
 
-    table[kSendFirst] = row(kRequest, HCA_SEND, 0, true, false);
-    table[kSendMiddle] = row(kRequest, HCA_SEND, 0, false, false);
-    table[kSendLast] = row(kRequest, HCA_SEND, 0, false);
-    table[kSendLastImmediate] = row(kRequest, HCA_SEND_IMM, kImmediateData, false);
-    table[kSendLastInvalidate] = row(kRequest, HCA_SEND_INV, kIeth, false);
+    table[kSendFirst] = row(kRequest, HCA_SEND, 0, kFirst);
+    table[kSendMiddle] = row(kRequest, HCA_SEND, 0, kMiddle);
+    table[kSendLast] = row(kRequest, HCA_SEND, 0, kLast);
+    table[kSendLastImmediate] = row(kRequest, HCA_SEND_IMM, kImmediateData, kLast);
+    table[kSendLastInvalidate] = row(kRequest, HCA_SEND_INV, kIeth, kLast);
     table[kSendOnly] = row(kRequest, HCA_SEND, 0);
     table[kSendOnlyImmediate] = row(kRequest, HCA_SEND_IMM, kImmediateData);
     table[kSendOnlyInvalidate] = row(kRequest, HCA_SEND_INV, kIeth);
-    table[kWriteFirst] = row(kRequest, HCA_WRITE, kReth, true, false);
-    table[kWriteMiddle] = row(kRequest, HCA_WRITE, 0, false, false);
-    table[kWriteLast] = row(kRequest, HCA_WRITE, 0, false);
-    table[kWriteLastImmediate] = row(kRequest, HCA_WRITE_IMM, kImmediateData, false);
+    table[kWriteFirst] = row(kRequest, HCA_WRITE, kReth, kFirst);
+    table[kWriteMiddle] = row(kRequest, HCA_WRITE, 0, kMiddle);
+    table[kWriteLast] = row(kRequest, HCA_WRITE, 0, kLast);
+    table[kWriteLastImmediate] = row(kRequest, HCA_WRITE_IMM, kImmediateData, kLast);
     table[kWriteOnly] = row(kRequest, HCA_WRITE, kReth);
     table[kWriteOnlyImmediate] = row(kRequest, HCA_WRITE_IMM, kReth | kImmediateData);
     table[kReadRequest] = row(kRequest, HCA_READ, kReth);
@@ -112,9 +120,9 @@ constexpr std::array<OpcodeInfo, 256> build()
     table[kFlush] = row(kRequest, HCA_FLUSH, kFeth | kReth);
     table[kAtomicWrite] = row(kRequest, HCA_ATOMIC_WRITE, kReth);
 
-    table[kReadResponseFirst] = row(kResponse, HCA_READ, kAeth, true, false);
-    table[kReadResponseMiddle] = row(kResponse, HCA_READ, 0, false, false);
-    table[kReadResponseLast] = row(kResponse, HCA_READ, kAeth, false);
+    table[kReadResponseFirst] = row(kResponse, HCA_READ, kAeth, kFirst);
+    table[kReadResponseMiddle] = row(kResponse, HCA_READ, 0, kMiddle);
+    table[kReadResponseLast] = row(kResponse, HCA_READ, kAeth, kLast);
     table[kReadResponseOnly] = row(kResponse, HCA_READ, kAeth);
     table[kAcknowledge] = row(kResponse, kReserved, kAeth);
     table[kAtomicAcknowledge] = row(kResponse, kReserved, kAeth | kAtomicAckEth);
@@ -134,11 +142,12 @@ constexpr std::array<OpcodeInfo, 256> build()
 inline constexpr std::array<OpcodeInfo, 256> kOpcodes = opcode_table::build();
 
 // The RC opcode for one packet of a SEND or a WRITE.
-constexpr u8 data_opcode(u32 operation, bool first, bool last)
+constexpr u8 data_opcode(u32 operation, Position position)
 {
+    const bool first = (position & kFirst) != 0;
     const bool write = operation == HCA_WRITE || operation == HCA_WRITE_IMM;
     const u8 base = write ? kWriteFirst : kSendFirst;
-    if (!last)
+    if ((position & kLast) == 0)
         return base + (first ? kSendFirst : kSendMiddle);
     if (operation == HCA_SEND_INV)
         return first ? kSendOnlyInvalidate : kSendLastInvalidate;
@@ -147,11 +156,9 @@ constexpr u8 data_opcode(u32 operation, bool first, bool last)
     return base + (first ? kSendOnly : kSendLast);
 }
 
-constexpr u8 read_response_opcode(bool first, bool last)
+constexpr u8 read_response_opcode(Position position)
 {
-    if (first)
-        return last ? kReadResponseOnly : kReadResponseFirst;
-    return last ? kReadResponseLast : kReadResponseMiddle;
+    return std::array{kReadResponseMiddle, kReadResponseFirst, kReadResponseLast, kReadResponseOnly}[position];
 }
 
 }  // namespace softhca

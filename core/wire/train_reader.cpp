@@ -4,8 +4,8 @@
 
 namespace softhca {
 
-TrainReader::TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Tally tally)
-    : arrival_(arrival), bounce_(bounce), vector_(vector), tally_(tally), envelope_(Envelope::incoming(arrival)),
+TrainReader::TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Counters counters)
+    : arrival_(arrival), bounce_(bounce), vector_(vector), counters_(counters), envelope_(Envelope::incoming(arrival)),
       offset_(arrival.begin), next_id_(envelope_.first_id + arrival.begin / arrival.packet_bytes)
 {
 }
@@ -18,19 +18,19 @@ bool TrainReader::next(Packet& packet)
         packet_bytes_ = min(arrival_.end - offset, arrival_.packet_bytes);
         offset_ += packet_bytes_;
         if (packet_bytes_ < kBthBytes + kIcrcBytes || packet_bytes_ > kMaxPacketBytes || packet_bytes_ % 4 != 0) {
-            tally_.add(hca_rx_drop_malformed);
+            counters_.add(hca_rx_drop_malformed);
             continue;
         }
 
         const u8* bytes = bytes_.view(offset, packet_bytes_, bounce_.data());
         if (!intact(bytes, counted_id)) {
-            tally_.add(hca_rx_icrc_errors);
+            counters_.add(hca_rx_icrc_errors);
             continue;
         }
         const Parsed parsed = parse({bytes, packet_bytes_ - kIcrcBytes}, packet);
         if (parsed == Parsed::kOk)
             return true;
-        tally_.add(parsed == Parsed::kMalformed ? hca_rx_drop_malformed : hca_rx_drop_pkey);
+        counters_.add(parsed == Parsed::kMalformed ? hca_rx_drop_malformed : hca_rx_drop_pkey);
     }
     return false;
 }

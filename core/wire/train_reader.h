@@ -2,7 +2,7 @@
 // Splits an arrival into packets, and lets through only those that are whole and well formed.
 #pragma once
 
-#include "core/base/tally.h"
+#include "core/base/counters.h"
 #include "core/wire/arrival.h"
 #include "core/wire/icrc.h"
 #include "core/wire/packet.h"
@@ -14,7 +14,7 @@ public:
     using Bounce = std::array<u8, kMaxPacketBytes>;
 
     // `bounce` takes a packet that lies in several pieces.
-    TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Tally tally);
+    TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Counters counters);
 
     const Envelope& envelope() const { return envelope_; }
     u16 vlan() const { return arrival_.vlan; }
@@ -34,7 +34,7 @@ private:
     ArrivalBytes bytes_{arrival_};
     Bounce& bounce_;
     VectorUnit& vector_;
-    Tally tally_;
+    Counters counters_;
     Envelope envelope_;
     IcrcSeeds seeds_{envelope_};
     u32 offset_;

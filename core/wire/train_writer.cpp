@@ -36,7 +36,7 @@ bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
     crc_ = crc32(ENV_VECTOR_NONE, crc_, start, header_bytes);
     cursor_ = start + header_bytes;
     if (sender_.tracing) [[unlikely]]
-        env_trace_packet(sender_.owner, true, packet.opcode, packet.psn, bytes);
+        env_trace_packet(sender_.owner, ENV_OUTBOUND, packet.opcode, packet.psn, bytes);
     return true;
 }
 
@@ -65,7 +65,7 @@ bool TrainWriter::start_train(u32 packet_bytes)
     buffer_ = env_train_reserve(sender_.owner, packet_bytes, wanted, &room_);
     if (buffer_ == nullptr) {
         stalled_ = true;
-        tally_.add(hca_tx_stalls);
+        counters_.add(hca_tx_stalls);
         return false;
     }
     room_ = min(room_, wanted);
@@ -84,18 +84,18 @@ void TrainWriter::flush(u32 delay_us)
     vector_.release();
     switch (env_train_send(sender_.owner, &train_)) {
     case ENV_SENT:
-        tally_.add(hca_tx_batches);
-        tally_.add(hca_tx_packets, train_.packets);
-        tally_.add(hca_tx_bytes, train_.bytes);
+        counters_.add(hca_tx_batches);
+        counters_.add(hca_tx_packets, train_.packets);
+        counters_.add(hca_tx_bytes, train_.bytes);
         break;
     case ENV_NO_ROUTE:
-        tally_.add(hca_tx_drop_no_route, train_.packets);
+        counters_.add(hca_tx_drop_no_route, train_.packets);
         break;
     case ENV_TOO_BIG:
-        tally_.add(hca_tx_drop_mtu, train_.packets);
+        counters_.add(hca_tx_drop_mtu, train_.packets);
         break;
     case ENV_DROPPED:
-        tally_.add(hca_tx_drop_stack, train_.packets);
+        counters_.add(hca_tx_drop_stack, train_.packets);
         break;
     }
     sender_.next_id += train_.packets;

@@ -2,7 +2,7 @@
 // Builds packets straight into the network's buffers, and groups them into trains.
 #pragma once
 
-#include "core/base/tally.h"
+#include "core/base/counters.h"
 #include "core/wire/icrc.h"
 #include "core/wire/packet.h"
 
@@ -19,7 +19,8 @@ public:
         bool tracing;
     };
 
-    TrainWriter(const Sender& sender, VectorUnit& vector, Tally tally) : sender_(sender), vector_(vector), tally_(tally)
+    TrainWriter(const Sender& sender, VectorUnit& vector, Counters counters)
+        : sender_(sender), vector_(vector), counters_(counters)
     {
     }
 
@@ -50,7 +51,7 @@ private:
 
     Sender sender_;
     VectorUnit& vector_;
-    Tally tally_;
+    Counters counters_;
     Envelope envelope_{};
     IcrcSeeds seeds_{envelope_};
     hca_train train_{};

@@ -13,7 +13,7 @@ size_t word_offset(SlotCursor place, size_t word)
 }  // namespace
 
 CompletionRing::CompletionRing(const CqSpec& spec, SharedMemory memory, u32 slots)
-    : CompletionQueue(spec), memory_(std::move(memory)),
+    : CompletionQueue(spec.owner), memory_(std::move(memory)),
       shadow_(memory_.part(memory_.size() - abi::kShadowBytes, abi::kShadowBytes)), slots_(slots)
 {
 }
@@ -33,7 +33,7 @@ void CompletionRing::write(SlotCursor place, const Slot& slot, u64 valid_bit) co
     memory_.store_release(word_offset(place, abi::kHeaderWord), little_endian(slot[abi::kHeaderWord] | valid_bit));
 }
 
-Published CompletionRing::publish(const Cqe& cqe, Ledger* /*ledger*/)
+Published CompletionRing::publish(const Cqe& cqe, WrLog* /*log*/)
 {
     // The shadow area is in the consumer's cache, so it is read only when the last reading has been used up.
     if (known_free_ < cqe.slots())
@@ -76,28 +76,22 @@ void CompletionRing::hand_back(SlotCursor consumer) const
     shadow_.store_release(abi::kConsumerOffset, little_endian(consumer.index()));
 }
 
-// A CQE finds its request by a place in a work ring, so none can be made from a completion alone.
-Published CompletionRing::append(const hca_wc& /*wc*/)
-{
-    env_broken(__FILE__, __LINE__);
-    return Published::kOverflow;
-}
-
-bool CompletionRing::take_arm(bool urgent)
+bool CompletionRing::take_arm(Notify entries)
 {
     // The consumer arms and then polls, and we publish and then look here. One of us must see the other.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const u64 arming = little_endian(shadow_.load_acquire<u64>(abi::kArmOffset));
-    if (!abi::kArmed.set_in(arming) || !(urgent || abi::kArmedForAny.set_in(arming)))
+    if (!abi::kArmed.set_in(arming) || !(entries == Notify::kSolicited || abi::kArmedForAny.set_in(arming)))
         return false;
     shadow_.fetch_and(abi::kArmOffset, little_endian(~(abi::kArmed.mask() | abi::kArmedForAny.mask())));
     return true;
 }
 
-bool CompletionRing::arm(bool solicited_only)
+bool CompletionRing::arm(Notify wanted)
 {
     const u64 arming = little_endian(shadow_.load_acquire<u64>(abi::kArmOffset));
-    shadow_.store_release(abi::kArmOffset, little_endian(arming | abi::kArmed(1) | abi::kArmedForAny(!solicited_only)));
+    shadow_.store_release(abi::kArmOffset,
+                          little_endian(arming | abi::kArmed(1) | abi::kArmedForAny(wanted == Notify::kAny)));
     return count_unconsumed() != 0;
 }
 

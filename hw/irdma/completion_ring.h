@@ -9,7 +9,7 @@
 
 namespace softhca::irdma {
 
-class Ledger;
+class WrLog;
 
 // A place in a ring of any size, which also counts the slots that came before it.
 class SlotCursor {
@@ -40,8 +40,8 @@ public:
     // Each entry may need an extension, and a ring is never full.
     static constexpr u32 slots_for(u32 entries) { return 2 * (entries + 1); }
 
-    // `ledger` is the kernel consumer's record of the queue that the entry is for, and null for a process.
-    virtual Published publish(const Cqe& cqe, Ledger* ledger);
+    // `log` is the kernel consumer's record of the queue that the entry is for, and null for a process.
+    virtual Published publish(const Cqe& cqe, WrLog* log);
     SlotCursor producer() const { return producer_; }
 
     // ---- Entries that were published at `place` ----
@@ -52,9 +52,7 @@ public:
     // Has the provider skip the entry, unless it is too late.
     bool withdraw(SlotCursor place);
 
-    Published append(const hca_wc& wc) final;
-    bool take_arm(bool urgent) final;
-    bool arm(bool solicited_only) final;
+    bool arm(Notify wanted) final;
 
 protected:
     // The shadow area is at the end of `memory`.
@@ -65,6 +63,7 @@ protected:
     void hand_back(SlotCursor consumer) const;
 
 private:
+    bool take_arm(Notify entries) final;
     u32 count_unconsumed();
     void write(SlotCursor place, const Slot& slot, u64 valid_bit) const;
 

@@ -10,33 +10,19 @@ namespace {
 namespace field = abi::cqe;
 
 // The nearest code that every version of the provider knows.
-constexpr abi::Minor minor_code(u8 status)
-{
-    switch (status) {
-    case HCA_FLUSHED:
-        return abi::kFlushed;
-    case HCA_LOCAL_LENGTH_ERROR:
-        return abi::kLengthError;
-    case HCA_LOCAL_OPERATION_ERROR:
-        return abi::kOperationError;
-    case HCA_LOCAL_PROTECTION_ERROR:
-    case HCA_LOCAL_ACCESS_ERROR:
-        return abi::kProtectionError;
-    case HCA_BIND_ERROR:
-        return abi::kBindError;
-    case HCA_REMOTE_INVALID_REQUEST:
-        return abi::kRemoteInvalidRequest;
-    case HCA_REMOTE_ACCESS_ERROR:
-        return abi::kRemoteAccessError;
-    case HCA_REMOTE_OPERATION_ERROR:
-        return abi::kRemoteOperationError;
-    case HCA_RETRY_EXCEEDED:
-    case HCA_RNR_RETRY_EXCEEDED:
-        return abi::kRetriesExceeded;
-    default:
-        return abi::kFatalError;
-    }
-}
+constexpr std::pair<hca_status, abi::Minor> kMinorCodes[] = {
+    {HCA_FLUSHED, abi::kFlushed},
+    {HCA_LOCAL_LENGTH_ERROR, abi::kLengthError},
+    {HCA_LOCAL_OPERATION_ERROR, abi::kOperationError},
+    {HCA_LOCAL_PROTECTION_ERROR, abi::kProtectionError},
+    {HCA_LOCAL_ACCESS_ERROR, abi::kProtectionError},
+    {HCA_BIND_ERROR, abi::kBindError},
+    {HCA_REMOTE_INVALID_REQUEST, abi::kRemoteInvalidRequest},
+    {HCA_REMOTE_ACCESS_ERROR, abi::kRemoteAccessError},
+    {HCA_REMOTE_OPERATION_ERROR, abi::kRemoteOperationError},
+    {HCA_RETRY_EXCEEDED, abi::kRetriesExceeded},
+    {HCA_RNR_RETRY_EXCEEDED, abi::kRetriesExceeded},
+};
 
 void add(Slot& slot, size_t word, u64 fields)
 {
@@ -53,7 +39,7 @@ void extend(Cqe& cqe, u64 flag, size_t word, u64 value)
 Cqe begin_entry(const Origin& origin, u32 wqe_index, u8 operation)
 {
     const u8 received = operation == HCA_WRITE_IMM ? abi::kReceivedWriteImmediate : abi::kReceivedSend;
-    const u8 opcode = origin.sends ? static_cast<u8>(opcode_for(operation, false)) : received;
+    const u8 opcode = origin.sends ? static_cast<u8>(opcode_for(operation)) : received;
     Cqe cqe{};
     cqe.entry = {0, origin.context, field::kQpn(origin.qpn),
                  field::kWqeIndex(wqe_index) | field::kOpcode(opcode) | field::kSendQueue(origin.sends)};
@@ -116,18 +102,19 @@ Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure, 
     cqe.entry[0] = field::kRequests(failure.requests);
     add(cqe.entry, 2, field::kStatus(failure.status));
     add(cqe.entry, abi::kHeaderWord,
-        field::kError(1) | field::kMajor(major) | field::kMinor(minor_code(failure.status)));
+        field::kError(1) | field::kMajor(major) |
+            field::kMinor(look_up(kMinorCodes, failure.status, abi::kFatalError)));
     return cqe;
 }
 
-void decode_completion(const Cqe& cqe, bool datagrams, bool first, hca_wc& wc)
+void decode_completion(const Cqe& cqe, bool datagrams, u32 nth, hca_wc& wc)
 {
     const u64 header = cqe.header();
     wc.qpn = field::kQpn.of(cqe.entry[2]);
     wc.length = field::kLength.of(cqe.entry[0]);
     if (field::kError.set_in(header)) {
-        wc.status = first ? field::kStatus.of(cqe.entry[2]) : u64{HCA_FLUSHED};
-        wc.vendor_error = (header & field::kMajor.mask()) | minor_code(wc.status);
+        wc.status = nth == 0 ? field::kStatus.of(cqe.entry[2]) : u64{HCA_FLUSHED};
+        wc.vendor_error = (header & field::kMajor.mask()) | look_up(kMinorCodes, wc.status, abi::kFatalError);
     } else if (!field::kSendQueue.set_in(header)) {
         decode_arrival(cqe, datagrams, wc);
     }

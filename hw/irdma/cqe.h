@@ -43,7 +43,7 @@ Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure, 
 
 // ---- The host half ----
 
-// Adds what the entry says to `wc`, which describes the request as it was posted. `first` is false in a replay.
-void decode_completion(const Cqe& cqe, bool datagrams, bool first, hca_wc& wc);
+// Adds what the entry says to `wc`, which describes the request as it was posted: the `nth` that the entry stands for.
+void decode_completion(const Cqe& cqe, bool datagrams, u32 nth, hca_wc& wc);
 
 }  // namespace softhca::irdma

@@ -14,17 +14,17 @@ struct QpLayout {
     u32 receive_stride;
 };
 
-// Who hears of a QP's completions: a process by its context, or the host half by its ledgers.
+// Who hears of a QP's completions: a process by its context, or the host half by its logs.
 struct Consumer {
+    Poster poster;
+    CqPair<CompletionRing> cqs;
     u64 context;
-    Ledger* sends;
-    Ledger* receives;
+    WrLog* sends;
+    WrLog* receives;
 };
 
 class DeviceQueues : public WorkQueues {
 public:
-    Operations peer_operations() const final { return kSends | kWrites | kReads; }
-
     Fetched fetch_send(SendRequest& request, SendPayload payload) override
     {
         return found_in(sends_, sends_.fetch(dialect_, request, payload));
@@ -52,12 +52,12 @@ public:
 
 protected:
     DeviceQueues(const QpSpec& spec, SharedMemory memory, const QpLayout& layout, const Consumer& consumer)
-        : WorkQueues(spec), memory_(std::move(memory)), dialect_(Dialect::of(spec.type, spec.context != nullptr)),
-          sends_(ring_at(0, layout.send_quanta), 1, static_cast<CompletionRing&>(spec.send_cq),
-                 {consumer.context, spec.qpn, true, dialect_.datagrams}, consumer.sends),
-          receives_(ring_at(layout.receive_offset, layout.receive_quanta), layout.receive_stride,
-                    static_cast<CompletionRing&>(spec.recv_cq), {consumer.context, spec.qpn, false, dialect_.datagrams},
-                    consumer.receives)
+        : WorkQueues(spec.owner), memory_(std::move(memory)), dialect_(Dialect::of(spec.type, consumer.poster)),
+          sends_(ring_at(0, layout.send_quanta), 1, *consumer.cqs.send,
+                 {.context = consumer.context, .qpn = spec.qpn, .sends = true, .datagrams = dialect_.datagrams},
+                 consumer.sends),
+          receives_(ring_at(layout.receive_offset, layout.receive_quanta), layout.receive_stride, *consumer.cqs.receive,
+                    {.context = consumer.context, .qpn = spec.qpn, .datagrams = dialect_.datagrams}, consumer.receives)
     {
     }
 
@@ -83,5 +83,8 @@ private:
     WorkQueue sends_;
     WorkQueue receives_;
 };
+
+// A kernel consumer's QP. The caps are within the format's limits, and are granted as they are.
+Result<QpHalves> create_host_queues(const QpSpec& spec);
 
 }  // namespace softhca::irdma

@@ -21,18 +21,10 @@ bool Watch::trip()
     return at != kNowhere && ring_.is_posted(at) && at_.compare_exchange_strong(at, kNowhere);
 }
 
-Watch* Doorbell::find(u32 qpn)
-{
-    Watch* watch = bucket(qpn);
-    while (watch != nullptr && watch->qpn_ != qpn)
-        watch = watch->next_in_bucket_;
-    return watch;
-}
-
 void Doorbell::add(Watch& watch)
 {
     const Guard guard{lock_};
-    watch.next_in_bucket_ = std::exchange(bucket(watch.qpn_), &watch);
+    by_qpn_.add(watch);
     ++queues_;
     if (sweep_ == nullptr) {
         sweep_ = &watch;
@@ -47,13 +39,7 @@ void Doorbell::add(Watch& watch)
 void Doorbell::remove(Watch& watch)
 {
     const Guard guard{lock_};
-    Watch** link = &bucket(watch.qpn_);
-    while (*link != nullptr && *link != &watch)
-        link = &(*link)->next_in_bucket_;
-    if (*link == nullptr)
-        return;
-    *link = watch.next_in_bucket_;
-
+    by_qpn_.remove(watch);
     for (Watch*& recent : recent_) {
         if (recent == &watch)
             recent = nullptr;
@@ -87,7 +73,8 @@ bool Doorbell::scan()
         // No QP has the number 0. The exchange orders the look at the valid bits after the store that announced them.
         if (page_.load_acquire<u32>(abi::kSendDoorbellOffset) != 0) {
             unswept_ = queues_;
-            examine(find(reorder<std::endian::little>(page_.exchange<u32>(abi::kSendDoorbellOffset, 0))), tripped);
+            examine(by_qpn_.find(reorder<std::endian::little>(page_.exchange<u32>(abi::kSendDoorbellOffset, 0))),
+                    tripped);
         }
         for (Watch* recent : recent_)
             examine(recent, tripped);

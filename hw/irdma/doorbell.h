@@ -9,14 +9,15 @@
 
 #include "core/base/lock.h"
 #include "hw/irdma/work_ring.h"
+#include "hw/qpn_table.h"
 
 namespace softhca::irdma {
 
 // A send queue, as scans see it. It is watched from when its QP finds it empty until a scan finds it is not, because a
 // QP that stopped fetching for any other reason will resume by itself.
-class Watch : Immovable {
+class Watch : public QpnEntry {
 public:
-    Watch(WorkRing ring, u32 qpn, env_qp* owner) : ring_(ring), qpn_(qpn), owner_(owner) {}
+    Watch(WorkRing ring, u32 qpn, env_qp* owner) : QpnEntry(qpn), ring_(ring), owner_(owner) {}
 
     // True if this is news, in which case a scan may just have missed a post, and the caller must look once more.
     [[nodiscard]] bool start(Position at)
@@ -38,11 +39,9 @@ private:
 
     WorkRing ring_;
     std::atomic<u32> at_ = 0;
-    u32 qpn_;
     env_qp* owner_;
     Watch* next_ = this;
     Watch* previous_ = this;
-    Watch* next_in_bucket_ = nullptr;
 };
 
 class Doorbell : Immovable {
@@ -55,7 +54,6 @@ public:
     u64 mmap_offset() const { return page_.mmap_offset(); }
 
     void add(Watch& watch);
-    // Does nothing for a watch that was never added.
     void remove(Watch& watch);
     // See hca_context_scan().
     bool scan();
@@ -63,13 +61,11 @@ public:
 private:
     class Tripped;
 
-    Watch*& bucket(u32 qpn) { return buckets_[qpn % buckets_.size()]; }
-    Watch* find(u32 qpn);
     void examine(Watch* watch, Tripped& tripped);
 
     SharedMemory page_;
     SpinLock lock_{ENV_LOCK_CONTEXT};
-    std::array<Watch*, 256> buckets_{};
+    QpnTable<Watch, 256> by_qpn_;
     std::array<Watch*, kRecentQueues> recent_{};
     u32 oldest_recent_ = 0;
     Watch* sweep_ = nullptr;  // The next to be swept, in a circle of them all.

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 // What an irdma-format device says about itself, and which half makes each of its objects.
-#include "hw/irdma/format.h"
+#include "hw/formats.h"
 
+#include "hw/irdma/device_queues.h"
 #include "hw/irdma/host_cq.h"
-#include "hw/irdma/host_queues.h"
-#include "hw/irdma/user_queues.h"
+#include "hw/irdma/process.h"
 
 namespace softhca::irdma {
 namespace {
@@ -39,68 +39,49 @@ constexpr hca_format_info kInfo = {
     .limits = limits(),
 };
 
-class IrdmaFormat final : public Format {
+Result<Owned<Context>> open(env_context* owner, Call call)
+{
+    // A provider that cannot read the hardware revision takes the device for an older one, with other rings.
+    if (call.reply_room() < sizeof(abi::ContextReply))
+        return Errno::kInvalid;
+    auto page = TRY_GET(SharedMemory::create(owner, abi::kPageBytes, ENV_RING_TRAP));
+    auto process = TRY_GET(make<Process>(owner, std::move(page)));
+
+    TRY(call.reply(abi::ContextReply{.max_pds = kInfo.limits.max_pd,
+                                     .max_qps = kInfo.limits.max_qp,
+                                     .kernel_version = abi::kVersion,
+                                     .doorbell_offset = process->doorbell().mmap_offset(),
+                                     .max_fragments = abi::kMaxFragments,
+                                     .max_read_fragments = abi::kMaxReadFragments,
+                                     .max_inline = abi::kMaxInline,
+                                     .max_receive_quanta = abi::kMaxRingQuanta,
+                                     .max_send_quanta = abi::kMaxRingQuanta,
+                                     .min_cq_entries = 1,
+                                     // Newer providers keep one of these back.
+                                     .max_cq_entries = kInfo.limits.max_cqe + 1,
+                                     .chunk_quanta = abi::kChunkQuanta,
+                                     .hardware_revision = abi::kHardwareRevision}));
+    return process;
+}
+
+class Kernel final : public QueueFactory {
 public:
-    const hca_format_info& info() const override { return kInfo; }
+    Result<CqHalves> create_cq(CqSpec& spec) override { return HostCq::create(spec); }
 
-    Result<Owned<Context>> create_context(env_context* owner, Call call) const override
+    Result<QpHalves> create_qp(QpSpec& spec) override
     {
-        // A provider that cannot read the hardware revision takes the device for an older one, with other rings.
-        if (call.reply_room() < sizeof(abi::ContextReply))
-            return Errno::kInvalid;
-        auto page = SharedMemory::create(owner, abi::kPageBytes, ENV_RING_TRAP);
-        TRY(page.error());
-        auto process = make<Process>(owner, page.take());
-        if (!process)
-            return Errno::kNoMemory;
-
-        TRY(call.reply(abi::ContextReply{.max_pds = kInfo.limits.max_pd,
-                                         .max_qps = kInfo.limits.max_qp,
-                                         .kernel_version = abi::kVersion,
-                                         .doorbell_offset = process->doorbell().mmap_offset(),
-                                         .max_fragments = abi::kMaxFragments,
-                                         .max_read_fragments = abi::kMaxReadFragments,
-                                         .max_inline = abi::kMaxInline,
-                                         .max_receive_quanta = abi::kMaxRingQuanta,
-                                         .max_send_quanta = abi::kMaxRingQuanta,
-                                         .min_cq_entries = 1,
-                                         // Newer providers keep one of these back.
-                                         .max_cq_entries = kInfo.limits.max_cqe + 1,
-                                         .chunk_quanta = abi::kChunkQuanta,
-                                         .hardware_revision = abi::kHardwareRevision}));
-        return process;
-    }
-
-    Result<Owned<CompletionQueue>> create_cq(CqSpec& spec) const override
-    {
-        if (spec.context == nullptr)
-            return HostCq::create(spec);
-        return create_user_cq(static_cast<Process&>(*spec.context), spec);
-    }
-
-    Result<Owned<WorkQueues>> create_qp(QpSpec& spec) const override
-    {
-        const bool for_process = spec.context != nullptr;
-        if (spec.type == HCA_QP_UC || (spec.type == HCA_QP_GSI && for_process))
+        if (spec.type == HCA_QP_UC)
             return Errno::kNotSupported;
-
-        // A process's depths are those of its rings, and are judged with them.
-        hca_limits allowed = kInfo.limits;
-        if (for_process)
-            allowed.max_qp_wr = abi::kMaxRingQuanta;
-        if (!spec.within(allowed))
-            return Errno::kInvalid;
-        return for_process ? create_user_queues(static_cast<Process&>(*spec.context), spec) : create_host_queues(spec);
+        return spec.within(kInfo.limits) ? create_host_queues(spec) : Errno::kInvalid;
     }
 };
 
-constexpr IrdmaFormat kFormat;
+constinit Kernel kernel;
 
 }  // namespace
-
-const Format& format()
-{
-    return kFormat;
-}
-
 }  // namespace softhca::irdma
+
+constexpr softhca::Format softhca::kIrdmaFormat = {.info = irdma::kInfo,
+                                                   .peer_operations = kSends | kWrites | kReads,
+                                                   .open = irdma::open,
+                                                   .kernel_queues = irdma::kernel};

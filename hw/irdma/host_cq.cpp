@@ -1,39 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
-// Pairs CQEs with the requests in their ledgers.
+// Pairs CQEs with the requests in their logs.
 #include "hw/irdma/host_cq.h"
 
 namespace softhca::irdma {
 
-Result<Owned<CompletionQueue>> HostCq::create(CqSpec& spec)
+Result<CqHalves> HostCq::create(CqSpec& spec)
 {
     if (spec.entries == 0 || spec.entries >= abi::kMaxCqSlots / 2)
         return Errno::kInvalid;
     const u32 slots = slots_for(spec.entries);
-    auto memory = SharedMemory::create(nullptr, slots * sizeof(Slot) + abi::kShadowBytes);
-    TRY(memory.error());
-    Array<Ledger*> ledgers;
-    TRY(ledgers.allocate(slots));
-
-    auto cq = make<HostCq>(spec, memory.take(), std::move(ledgers));
-    if (!cq)
-        return Errno::kNoMemory;
-    return cq;
+    auto memory = TRY_GET(SharedMemory::create(nullptr, slots * sizeof(Slot) + abi::kShadowBytes));
+    Array<WrLog*> logs;
+    TRY(logs.allocate(slots));
+    return make<HostCq>(spec, std::move(memory), std::move(logs));
 }
 
-HostCq::HostCq(const CqSpec& spec, SharedMemory memory, Array<Ledger*> ledgers)
-    : CompletionRing(spec, std::move(memory), slots_for(spec.entries)), ledgers_(std::move(ledgers)),
-      vacancies_(spec.entries)
+HostCq::HostCq(const CqSpec& spec, SharedMemory memory, Array<WrLog*> logs)
+    : CompletionRing(spec, std::move(memory), slots_for(spec.entries)), logs_(std::move(logs)), vacancies_(spec.entries)
 {
 }
 
 // The queue holds the entries that it promised and no more, however few of them are extended.
-Published HostCq::publish(const Cqe& cqe, Ledger* ledger)
+Published HostCq::publish(const Cqe& cqe, WrLog* log)
 {
     if (vacancies_ == 0)
         return Published::kOverflow;
     --vacancies_;
-    ledgers_[producer().index()] = ledger;
-    return CompletionRing::publish(cqe, ledger);
+    logs_[producer().index()] = log;
+    return CompletionRing::publish(cqe, log);
 }
 
 std::optional<Cqe> HostCq::front() const
@@ -64,29 +58,29 @@ u32 HostCq::poll(std::span<hca_wc> out)
         const auto cqe = front();
         if (!cqe)
             break;
-        Ledger* ledger = ledgers_[consumer_.index()];
-        if (ledger != nullptr) {
-            const bool first = replayed_++ == 0;
-            const bool may_skip = first && abi::cqe::kSendQueue.set_in(cqe->header());
-            const Ledger::Entry request = may_skip ? ledger->take_through(cqe->wqe_index()) : ledger->take_oldest();
+        WrLog* log = logs_[consumer_.index()];
+        if (log != nullptr) {
+            const u32 nth = replayed_++;
+            const bool may_skip = nth == 0 && abi::cqe::kSendQueue.set_in(cqe->header());
+            const WrLog::Entry request = may_skip ? log->take_through(cqe->wqe_index()) : log->take_oldest();
             out[stored] = {.wr_id = request.wr_id, .opcode = request.opcode};
-            decode_completion(*cqe, ledger->datagrams(), first, out[stored++]);
+            decode_completion(*cqe, log->datagrams(), nth, out[stored++]);
         }
-        if (ledger == nullptr || replayed_ >= cqe->requests())
+        if (log == nullptr || replayed_ >= cqe->requests())
             pop(*cqe);
     }
     return stored;
 }
 
-void HostCq::forget(Ledger& ledger)
+void HostCq::forget(WrLog& log)
 {
     const Guard guard{lock()};
-    ledger.clear();
+    log.clear();
     for (SlotCursor place = consumer_; place.count() != producer().count(); place = place.next(slots())) {
-        if (ledgers_[place.index()] == &ledger)
-            ledgers_[place.index()] = nullptr;
+        if (logs_[place.index()] == &log)
+            logs_[place.index()] = nullptr;
     }
-    for (auto cqe = front(); cqe && ledgers_[consumer_.index()] == nullptr; cqe = front())
+    for (auto cqe = front(); cqe && logs_[consumer_.index()] == nullptr; cqe = front())
         pop(*cqe);
 }
 

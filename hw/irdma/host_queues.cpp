@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-// Places WQEs. The ledgers alone say when a queue is full: the rings are made large enough for whatever they admit.
+// Places WQEs. The logs alone say when a queue is full: the rings are made large enough for whatever they admit.
 //
 // The wake-up with which the core ends a chain is the doorbell. In a failed QP it sends nothing and flushes again.
-#include "hw/irdma/host_queues.h"
-
 #include "hw/irdma/device_queues.h"
+
 #include "hw/irdma/host_cq.h"
 
 namespace softhca::irdma {
@@ -20,12 +19,12 @@ QpLayout layout_for(const hca_qp_caps& caps)
             .receive_stride = receive_stride(caps)};
 }
 
-class HostQueues final : public DeviceQueues {
+class HostQueues final : public DeviceQueues, public QpPoster {
 public:
-    HostQueues(const QpSpec& spec, SharedMemory memory, const QpLayout& layout)
-        : DeviceQueues(spec, std::move(memory), layout, {0, &send_ledger_, &receive_ledger_}),
-          send_cq_(static_cast<HostCq&>(spec.send_cq)), recv_cq_(static_cast<HostCq&>(spec.recv_cq)),
-          send_ledger_(dialect().datagrams), receive_ledger_(dialect().datagrams),
+    HostQueues(const QpSpec& spec, SharedMemory memory, const QpLayout& layout, CqPair<HostCq> cqs)
+        : DeviceQueues(spec, std::move(memory), layout,
+                       {Poster::kKernel, {cqs.send, cqs.receive}, 0, &send_log_, &receive_log_}),
+          cqs_(cqs), send_log_(dialect().datagrams), receive_log_(dialect().datagrams),
           receive_stride_(layout.receive_stride)
     {
     }
@@ -34,8 +33,8 @@ public:
 
     Errno allocate(const hca_qp_caps& caps)
     {
-        TRY(send_ledger_.allocate(caps.max_send_wr));
-        return receive_ledger_.allocate(caps.max_recv_wr);
+        TRY(send_log_.allocate(caps.max_send_wr));
+        return receive_log_.allocate(caps.max_recv_wr);
     }
 
     void reset() override
@@ -47,32 +46,30 @@ public:
     Errno post_send(const hca_send_wr& wr) override
     {
         Wqe wqe{};
-        auto quanta = encode_send(wr, dialect(), wqe);
-        TRY(quanta.error());
-        if (send_ledger_.full())
+        auto quanta = TRY_GET(encode_send(wr, dialect(), wqe));
+        if (send_log_.full())
             return Errno::kNoMemory;
 
         const WorkRing& ring = sends().ring();
         const u32 room = quanta_left_in_chunk(next_send_);
-        const Position at = next_send_ + (*quanta <= room ? 0 : room);
-        send_ledger_.add(
+        const Position at = next_send_ + (quanta <= room ? 0 : room);
+        send_log_.add(
             {wr.work.wr_id, static_cast<u16>(ring.index(at)), static_cast<u8>(completion_opcode(wr.work.operation))});
         ring.fill_with_nops(next_send_, at);
-        ring.post(at, *quanta, wqe);
-        next_send_ = at + *quanta;
+        ring.post(at, quanta, wqe);
+        next_send_ = at + quanta;
         return Errno::kOk;
     }
 
     Errno post_receive(const hca_recv_wr& wr) override
     {
         Wqe wqe{};
-        auto quanta = encode_receive(wr, wqe);
-        TRY(quanta.error());
-        if (receive_ledger_.full())
+        auto quanta = TRY_GET(encode_receive(wr, wqe));
+        if (receive_log_.full())
             return Errno::kNoMemory;
 
-        receive_ledger_.add({.wr_id = wr.wr_id, .opcode = HCA_WC_RECEIVE});
-        receives().ring().post(next_receive_, *quanta, wqe);
+        receive_log_.add({.wr_id = wr.wr_id, .opcode = HCA_WC_RECEIVE});
+        receives().ring().post(next_receive_, quanta, wqe);
         next_receive_ += receive_stride_;
         return Errno::kOk;
     }
@@ -80,14 +77,13 @@ public:
 private:
     void forget_requests()
     {
-        send_cq_.forget(send_ledger_);
-        recv_cq_.forget(receive_ledger_);
+        cqs_.send->forget(send_log_);
+        cqs_.receive->forget(receive_log_);
     }
 
-    HostCq& send_cq_;
-    HostCq& recv_cq_;
-    Ledger send_ledger_;
-    Ledger receive_ledger_;
+    CqPair<HostCq> cqs_;
+    WrLog send_log_;
+    WrLog receive_log_;
     u32 receive_stride_;
     Position next_send_ = 0;
     Position next_receive_ = 0;
@@ -95,14 +91,13 @@ private:
 
 }  // namespace
 
-Result<Owned<WorkQueues>> create_host_queues(const QpSpec& spec)
+Result<QpHalves> create_host_queues(const QpSpec& spec)
 {
+    auto cqs = TRY_GET(spec.cqs_as<HostCq>());
     const QpLayout layout = layout_for(spec.caps);
-    auto memory = SharedMemory::create(nullptr, layout.receive_offset + layout.receive_quanta * abi::kQuantumBytes);
-    TRY(memory.error());
-    auto queues = make<HostQueues>(spec, memory.take(), layout);
-    if (!queues)
-        return Errno::kNoMemory;
+    auto memory =
+        TRY_GET(SharedMemory::create(nullptr, layout.receive_offset + layout.receive_quanta * abi::kQuantumBytes));
+    auto queues = TRY_GET(make<HostQueues>(spec, std::move(memory), layout, cqs));
     TRY(queues->allocate(spec.caps));
     return queues;
 }

@@ -6,7 +6,7 @@ namespace softhca::irdma {
 namespace {
 
 // A provider has one for each thread that is creating a queue. The limit bounds the search for one.
-constexpr u32 kMaxVacancies = 1024;
+constexpr u32 kMaxUnattached = 1024;
 
 }  // namespace
 
@@ -25,92 +25,88 @@ private:
     Process& process_;
     u64 address_;
     QueuePages pages_;
-    QueueRegion* next_vacant_ = nullptr;
-    Tenant* tenant_ = nullptr;
-    bool vacant_ = false;
+    QueueRegion* next_unattached_ = nullptr;
+    RegionUser* user_ = nullptr;
+    bool listed_ = false;
 };
 
 Result<Owned<QueueMemory>> Process::claim_memory(u64 address, u64 length, Call call)
 {
-    auto shape = call.request<abi::MemoryRequest>();
-    TRY(shape.error());
-    if (shape->use == abi::kData)
+    auto shape = TRY_GET(call.request<abi::MemoryRequest>());
+    if (shape.use == abi::kData)
         return Owned<QueueMemory>{};
 
-    const u64 pages = shape->use == abi::kQpRings ? shape->send_pages + shape->receive_pages : shape->cq_pages;
+    const u64 pages = shape.use == abi::kQpRings ? shape.send_pages + shape.receive_pages : shape.cq_pages;
     const u64 bytes = pages * abi::kPageBytes + abi::kShadowBytes;
-    if (shape->use > abi::kCqRing || pages == 0 || bytes > length || address % abi::kPageBytes != 0)
+    if (shape.use > abi::kCqRing || pages == 0 || bytes > length || address % abi::kPageBytes != 0)
         return Errno::kInvalid;
 
-    auto memory = SharedMemory::pin(owner(), address, bytes);
-    TRY(memory.error());
-    auto region = make<QueueRegion>(*this, address, QueuePages{memory.take(), *shape});
-    if (!region)
-        return Errno::kNoMemory;
+    auto memory = TRY_GET(SharedMemory::pin(owner(), address, bytes));
+    auto region = TRY_GET(make<QueueRegion>(*this, address, QueuePages{std::move(memory), shape}));
 
     const Guard guard{lock_};
-    if (vacancies_ == kMaxVacancies)
+    if (unattached_count_ == kMaxUnattached)
         return Errno::kNoMemory;
-    ++vacancies_;
-    region->vacant_ = true;
-    region->next_vacant_ = std::exchange(vacant_, region.get());
+    ++unattached_count_;
+    region->listed_ = true;
+    region->next_unattached_ = std::exchange(unattached_, region.get());
     return region;
 }
 
-QueueRegion* Process::find_vacant(u64 address, bool has_pages) const
+QueueRegion* Process::find_unattached(u64 address, Pages pages) const
 {
-    QueueRegion* region = vacant_;
-    while (region != nullptr && (region->address_ != address || (region->pages_.memory.size() != 0) != has_pages))
-        region = region->next_vacant_;
+    QueueRegion* region = unattached_;
+    while (region != nullptr && (region->address_ != address || Pages{region->pages_.memory.size() != 0} != pages))
+        region = region->next_unattached_;
     return region;
 }
 
 void Process::unlist(QueueRegion& region)
 {
-    if (!std::exchange(region.vacant_, false))
+    if (!std::exchange(region.listed_, false))
         return;
-    QueueRegion** link = &vacant_;
+    QueueRegion** link = &unattached_;
     while (*link != &region)
-        link = &(*link)->next_vacant_;
-    *link = region.next_vacant_;
-    --vacancies_;
+        link = &(*link)->next_unattached_;
+    *link = region.next_unattached_;
+    --unattached_count_;
 }
 
 Result<QueuePages> Process::take_pages(u64 address, abi::MemoryUse use)
 {
     const Guard guard{lock_};
-    QueueRegion* region = find_vacant(address, true);
+    QueueRegion* region = find_unattached(address, Pages::kPresent);
     if (region == nullptr || region->pages_.shape.use != use)
         return Errno::kInvalid;
     return std::move(region->pages_);
 }
 
-Errno Process::move_in(Tenant& tenant, u64 address)
+Errno Process::attach(RegionUser& user, u64 address)
 {
     const Guard guard{lock_};
-    QueueRegion* region = find_vacant(address, false);
+    QueueRegion* region = find_unattached(address, Pages::kTaken);
     if (region == nullptr)
         return Errno::kInvalid;
     unlist(*region);
-    region->tenant_ = &tenant;
-    tenant.region_ = region;
+    region->user_ = &user;
+    user.region_ = region;
     return Errno::kOk;
 }
 
-void Process::move_out(Tenant& tenant)
+void Process::detach(RegionUser& user)
 {
     const Guard guard{lock_};
-    if (tenant.region_ != nullptr)
-        std::exchange(tenant.region_, nullptr)->tenant_ = nullptr;
+    if (user.region_ != nullptr)
+        std::exchange(user.region_, nullptr)->user_ = nullptr;
 }
 
 void Process::forget(QueueRegion& region)
 {
     const Guard guard{lock_};
     unlist(region);
-    if (region.tenant_ != nullptr) {
-        region.tenant_->region_ = nullptr;
-        region.tenant_->evicted();
+    if (region.user_ != nullptr) {
+        region.user_->region_ = nullptr;
+        region.user_->region_deregistered();
     }
 }
 

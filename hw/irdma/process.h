@@ -14,13 +14,13 @@ class Process;
 class QueueRegion;
 
 // A queue that lives in a region's pages.
-class Tenant {
+class RegionUser {
 public:
     // The region has gone. Called with the process's lock held.
-    virtual void evicted() = 0;
+    virtual void region_deregistered() = 0;
 
 protected:
-    ~Tenant() = default;
+    ~RegionUser() = default;
 
 private:
     friend class Process;
@@ -43,24 +43,28 @@ public:
     Errno announce_ah(u32 number, Call call) override { return call.reply(abi::NumberReply{number, 0}); }
     Result<Owned<QueueMemory>> claim_memory(u64 address, u64 length, Call call) override;
     bool scan() override { return doorbell_.scan(); }
+    // In user_queues.cpp. The provider gives the sizes of the rings that it has made, not the entries that it wants.
+    Result<CqHalves> create_cq(CqSpec& spec) override;
+    Result<QpHalves> create_qp(QpSpec& spec) override;
 
     // A queue is built in two steps, since it needs its pages before it exists. The second fails if the region has been
     // deregistered in between.
     Result<QueuePages> take_pages(u64 address, abi::MemoryUse use);
-    Errno move_in(Tenant& tenant, u64 address);
-    void move_out(Tenant& tenant);
+    Errno attach(RegionUser& user, u64 address);
+    void detach(RegionUser& user);
 
 private:
     friend class QueueRegion;
+    enum class Pages : bool { kTaken, kPresent };
 
-    QueueRegion* find_vacant(u64 address, bool has_pages) const;
+    QueueRegion* find_unattached(u64 address, Pages pages) const;
     void unlist(QueueRegion& region);
     void forget(QueueRegion& region);
 
     Doorbell doorbell_;
     SpinLock lock_{ENV_LOCK_CONTEXT};
-    QueueRegion* vacant_ = nullptr;  // Regions that no queue has moved into yet, newest first.
-    u32 vacancies_ = 0;
+    QueueRegion* unattached_ = nullptr;  // Regions that no queue is attached to yet, newest first.
+    u32 unattached_count_ = 0;
 };
 
 }  // namespace softhca::irdma

@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 // Checks the geometry that a provider claims against the memory that it registered, and builds queues there.
-#include "hw/irdma/user_queues.h"
-
+#include "hw/formats.h"
 #include "hw/irdma/device_queues.h"
+#include "hw/irdma/process.h"
 
 namespace softhca::irdma {
 namespace {
 
-class UserCq final : public CompletionRing, public Tenant {
+class UserCq final : public CompletionRing, public RegionUser {
 public:
     UserCq(Process& process, const CqSpec& spec, SharedMemory memory)
         : CompletionRing(spec, std::move(memory), spec.entries), process_(process)
     {
     }
 
-    ~UserCq() override { process_.move_out(*this); }
+    ~UserCq() override { process_.detach(*this); }
 
-    u32 poll(std::span<hca_wc> /*out*/) override { return 0; }
-
-    void evicted() override
+    void region_deregistered() override
     {
         const Guard guard{lock()};
         overflow();
@@ -28,10 +26,11 @@ private:
     Process& process_;
 };
 
-class UserQueues final : public DeviceQueues, public Tenant {
+class UserQueues final : public DeviceQueues, public RegionUser {
 public:
-    UserQueues(Process& process, const QpSpec& spec, SharedMemory memory, const QpLayout& layout, u64 context)
-        : DeviceQueues(spec, std::move(memory), layout, {.context = context}), process_(process),
+    UserQueues(Process& process, const QpSpec& spec, SharedMemory memory, const QpLayout& layout,
+               const Consumer& consumer)
+        : DeviceQueues(spec, std::move(memory), layout, consumer), process_(process),
           watch_(sends().ring(), spec.qpn, spec.owner)
     {
         process_.doorbell().add(watch_);
@@ -40,10 +39,8 @@ public:
     ~UserQueues() override
     {
         process_.doorbell().remove(watch_);
-        process_.move_out(*this);
+        process_.detach(*this);
     }
-
-    bool receives_are_silent() const override { return true; }
 
     Fetched fetch_send(SendRequest& request, SendPayload payload) override
     {
@@ -55,10 +52,7 @@ public:
         return fetched;
     }
 
-    Errno post_send(const hca_send_wr& /*wr*/) override { return Errno::kInvalid; }
-    Errno post_receive(const hca_recv_wr& /*wr*/) override { return Errno::kInvalid; }
-
-    void evicted() override { declare_corrupt(); }
+    void region_deregistered() override { declare_corrupt(); }
 
 private:
     Process& process_;
@@ -86,49 +80,50 @@ Result<QpLayout> layout_for(const hca_qp_caps& caps, const abi::MemoryRequest& s
 
 }  // namespace
 
-Result<Owned<CompletionQueue>> create_user_cq(Process& process, CqSpec& spec)
+Result<CqHalves> Process::create_cq(CqSpec& spec)
 {
-    auto request = spec.call.request<abi::CqRequest>();
-    TRY(request.error());
-    auto pages = process.take_pages(request->ring, abi::kCqRing);
-    TRY(pages.error());
+    auto request = TRY_GET(spec.call.request<abi::CqRequest>());
+    auto pages = TRY_GET(take_pages(request.ring, abi::kCqRing));
     const u32 slots = spec.entries;
-    const size_t ring_bytes = pages->shape.cq_pages * abi::kPageBytes;
+    const size_t ring_bytes = pages.shape.cq_pages * abi::kPageBytes;
     if (slots < abi::kMinCqSlots || slots > abi::kMaxCqSlots || slots * sizeof(Slot) > ring_bytes ||
-        request->shadow != request->ring + ring_bytes)
+        request.shadow != request.ring + ring_bytes)
         return Errno::kInvalid;
 
-    auto cq = make<UserCq>(process, spec, std::move(pages->memory));
-    if (!cq)
-        return Errno::kNoMemory;
+    auto cq = TRY_GET(make<UserCq>(*this, spec, std::move(pages.memory)));
     TRY(spec.call.reply(abi::CqReply{spec.number, slots}));
-    TRY(process.move_in(*cq, request->ring));
+    TRY(attach(*cq, request.ring));
     spec.entries = slots / 2 - 1;
     return cq;
 }
 
-Result<Owned<WorkQueues>> create_user_queues(Process& process, QpSpec& spec)
+Result<QpHalves> Process::create_qp(QpSpec& spec)
 {
-    auto request = spec.call.request<abi::QpRequest>();
-    TRY(request.error());
-    auto pages = process.take_pages(request->rings, abi::kQpRings);
-    TRY(pages.error());
-    hca_qp_caps& caps = spec.caps;
-    auto layout = layout_for(caps, pages->shape);
-    TRY(layout.error());
+    if (spec.type != HCA_QP_RC && spec.type != HCA_QP_UD)
+        return Errno::kNotSupported;
+    // The depths are those of the rings, and are judged with them.
+    hca_limits allowed = kIrdmaFormat.info.limits;
+    allowed.max_qp_wr = abi::kMaxRingQuanta;
+    auto cqs = spec.cqs_as<UserCq>();
+    if (!cqs || !spec.within(allowed))
+        return Errno::kInvalid;
 
-    auto queues = make<UserQueues>(process, spec, std::move(pages->memory), *layout, request->context);
-    if (!queues)
-        return Errno::kNoMemory;
+    auto request = TRY_GET(spec.call.request<abi::QpRequest>());
+    auto pages = TRY_GET(take_pages(request.rings, abi::kQpRings));
+    hca_qp_caps& caps = spec.caps;
+    auto layout = TRY_GET(layout_for(caps, pages.shape));
+
+    auto queues = TRY_GET(make<UserQueues>(*this, spec, std::move(pages.memory), layout,
+                                           Consumer{Poster::kProcess, {cqs->send, cqs->receive}, request.context}));
     TRY(spec.call.reply(abi::QpReply{.qpn = spec.qpn,
                                      .send_entries = caps.max_send_wr,
                                      .receive_entries = caps.max_recv_wr,
                                      .capabilities = Dialect::of(spec.type).capabilities}));
-    TRY(process.move_in(*queues, request->rings));
+    TRY(attach(*queues, request.rings));
 
     // What the provider tells the application. It derives the strides again from the other caps, so those must stay.
-    caps.max_send_wr = (layout->send_quanta - abi::kSpareSendQuanta) / send_stride(caps);
-    caps.max_recv_wr = (layout->receive_quanta - abi::kSpareReceiveQuanta) / layout->receive_stride;
+    caps.max_send_wr = (layout.send_quanta - abi::kSpareSendQuanta) / send_stride(caps);
+    caps.max_recv_wr = (layout.receive_quanta - abi::kSpareReceiveQuanta) / layout.receive_stride;
     return queues;
 }
 

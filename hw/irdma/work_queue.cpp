@@ -20,7 +20,8 @@ constexpr bool is_padding(u64 header, Position at)
 // Steps over padding, which ends with the chunk at the latest.
 std::optional<u64> WorkQueue::next_header()
 {
-    // A process that posts while it replays a flush entry needs nothing from us, and can get a whole lap ahead.
+    // While the provider replays a flush entry, it completes new posts by itself, and so can get a whole lap ahead of
+    // the cursor. Then the WQEs at the cursor and just before it both have the next lap's valid bit, and we skip a lap.
     // Garbage can look like that on every lap, so each flush skips only one.
     if (flush_entry_ && in_core_ == 0 && !ring_.is_posted(cursor_) && !ring_.is_posted(cursor_ - stride_) &&
         !std::exchange(skipped_lap_, true)) {
@@ -103,7 +104,7 @@ Published WorkQueue::complete(const Completion& completion)
     const u32 index = ring_.index(begin);
     return cq_.publish(spares_others ? encode_failure(origin_, index, {1, status, HCA_SEND}, abi::kLoneMajor)
                                      : encode_success(origin_, index, completion),
-                       ledger_);
+                       log_);
 }
 
 void WorkQueue::record_failure(const Completion& completion, Position at)
@@ -115,14 +116,16 @@ void WorkQueue::record_failure(const Completion& completion, Position at)
     failure_.operation = completion.operation;
     first_failed_ = at;
 
-    // The provider starts a replay at the oldest request that it has not heard of, and blames that one, even if it
-    // succeeded unsignalled. It does skip NOPs, though, and cannot have reused these quanta yet.
+    // A replay starts at the oldest request that the provider has not been told of, and gives that one the error, even
+    // if it succeeded unsignalled. But a replay skips NOPs, so those requests are overwritten with NOPs. The provider
+    // still counts their quanta as in use.
     if (origin_.sends && !flush_entry_)
         ring_.fill_with_nops(reported_, at);
 }
 
-// The provider replays an entry until its queue is empty, so one entry can also cover requests that are posted after
-// it. Another would then find nothing, which ends a poll early and can strand the entries behind it.
+// Publishes a flush entry for the failures so far, unless an earlier entry has covered them. That happens because a
+// replay goes on until the provider's queue is empty, even over requests posted after the entry. A needless entry would
+// find the queue empty, which makes the provider end its poll early, and can strand the CQEs behind it.
 void WorkQueue::settle_failure()
 {
     if (failure_.requests == 0 || in_core_ != 0 || next_header())
@@ -141,12 +144,12 @@ void WorkQueue::publish_failure()
 {
     const Cqe cqe = encode_failure(origin_, replay_index(first_failed_), std::exchange(failure_, {}), abi::kFlushMajor);
     const SlotCursor place = cq_.producer();
-    if (cq_.overflowed() || cq_.publish(cqe, ledger_) == Published::kOverflow) {
+    if (cq_.overflowed() || cq_.publish(cqe, log_) == Published::kOverflow) {
         cq_.overflow();
         return;
     }
-    cq_.announce(true);
-    if (ledger_ == nullptr)
+    cq_.announce(Notify::kSolicited);
+    if (log_ == nullptr)
         flush_entry_ = {place, first_failed_};
 }
 

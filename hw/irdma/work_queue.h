@@ -1,8 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 // The device half of one work queue, send or receive: takes WQEs from its ring, and reports their fate as CQEs.
 //
-// Success takes a CQE for each signalled request. Failure takes one flush entry for the whole queue, which the consumer
-// replays over its outstanding requests. The entry is held back until all that is posted has come back from the core.
+// Success takes a CQE for each signalled request. Failure takes one *flush entry* for the whole queue, which the
+// provider *replays*: it reports the same CQE once for each request that it has outstanding, the first with the entry's
+// error and the others as flushed. The entry is held back until all that is posted has come back from the core.
+//
+// Five positions follow each other round the ring. When all is well there are three:
+//
+//              reported_               returned_               cursor_
+//   ---------------|-----------------------|----------------------|------------------>
+//    the provider  | succeeded unsignalled,|  fetched, and still  |  not fetched
+//    has been told | and so not told yet   |  in the core         |
+//
+// While failures wait for their flush entry, which will tell of them all, there are two more:
+//
+//             first_failed_       before_last_failed_     returned_ = reported_       cursor_
+//   ---------------|-----------------------|----------------------|----------------------|----->
+//     succeeded    |   failed or flushed   |  the latest of those |  still in the core   |
 #pragma once
 
 #include "hw/irdma/completion_ring.h"
@@ -14,8 +28,8 @@ namespace softhca::irdma {
 class WorkQueue : Immovable {
 public:
     // `stride` is the size of a receive WQE, and 1 for a send queue, whose WQEs may start anywhere.
-    WorkQueue(WorkRing ring, u32 stride, CompletionRing& cq, const Origin& origin, Ledger* ledger)
-        : ring_(ring), stride_(stride), cq_(cq), origin_(origin), ledger_(ledger)
+    WorkQueue(WorkRing ring, u32 stride, CompletionRing& cq, const Origin& origin, WrLog* log)
+        : ring_(ring), stride_(stride), cq_(cq), origin_(origin), log_(log)
     {
     }
 
@@ -50,18 +64,16 @@ private:
     u32 stride_;
     CompletionRing& cq_;
     Origin origin_;
-    Ledger* ledger_;
+    WrLog* log_;
 
-    // In the order in which they trail each other.
     Position cursor_ = 0;
-    Position returned_ = 0;  // The end of the last request that the core gave back.
-    Position reported_ = 0;  // The end of the last one that the consumer was, or will be, told of.
-    u32 in_core_ = 0;
+    Position returned_ = 0;
+    Position reported_ = 0;
+    Position first_failed_ = 0;
+    Position before_last_failed_ = 0;
+    u32 in_core_ = 0;  // Requests.
     bool skipped_lap_ = false;
-
     Failure failure_{};                      // Not published yet.
-    Position first_failed_ = 0;              // Where its first request is.
-    Position before_last_failed_ = 0;        // Where the request before its last one ends.
     std::optional<FlushEntry> flush_entry_;  // A process's latest, unless something has succeeded since.
 };
 

@@ -10,7 +10,7 @@ namespace field = abi::wqe;
 struct Meaning {
     abi::Opcode opcode;
     hca_operation operation;
-    bool solicited = false;
+    u8 flags = 0;
 };
 
 // A plain form comes before its solicited one.
@@ -21,11 +21,11 @@ constexpr Meaning kMeanings[] = {
     {abi::kSend, HCA_SEND_IMM},
     {abi::kWrite, HCA_WRITE_IMM},
     {abi::kSendInvalidate, HCA_SEND_INV},
-    {abi::kSendSolicited, HCA_SEND, true},
-    {abi::kSendSolicited, HCA_SEND_IMM, true},
-    {abi::kSendSolicitedInvalidate, HCA_SEND_INV, true},
-    {abi::kWriteSolicited, HCA_WRITE, true},
-    {abi::kWriteSolicited, HCA_WRITE_IMM, true},
+    {abi::kSendSolicited, HCA_SEND, HCA_SOLICITED},
+    {abi::kSendSolicited, HCA_SEND_IMM, HCA_SOLICITED},
+    {abi::kSendSolicitedInvalidate, HCA_SEND_INV, HCA_SOLICITED},
+    {abi::kWriteSolicited, HCA_WRITE, HCA_SOLICITED},
+    {abi::kWriteSolicited, HCA_WRITE_IMM, HCA_SOLICITED},
     {abi::kFastRegister, HCA_FAST_REG},
     {abi::kLocalInvalidate, HCA_LOCAL_INV},
     {abi::kReadInvalidate, HCA_READ_INV},
@@ -235,14 +235,8 @@ Result<u64> encode_local(const hca_work& work, Wqe& wqe)
 {
     if (work.operation == HCA_FAST_REG)
         return encode_fast_registration(work, wqe);
-    if (work.operation == HCA_LOCAL_INV) {
-        wqe[1] = abi::fragment::kKey(work.invalidate_key);
-        return field::kLocalFence((work.flags & HCA_FENCE) != 0);
-    }
-    wqe[0] = work.remote_address;
-    wqe[1] = abi::kParentKey(work.bind.region_key) | abi::kWindowKey(work.rkey);
-    wqe[abi::kTargetWord] = work.bind.length;
-    return encode_access(work.bind.access) | field::kWindowType1(work.bind.type != 2);
+    wqe[1] = abi::fragment::kKey(work.invalidate_key);
+    return field::kLocalFence((work.flags & HCA_FENCE) != 0);
 }
 
 u64 encode_operands(const hca_work& work, Dialect dialect, Wqe& wqe)
@@ -271,21 +265,21 @@ Result<u64> encode_transfer(const hca_send_wr& wr, Dialect dialect, Wqe& wqe)
         return Errno::kInvalid;
 
     const bool is_inline = (work.flags & HCA_INLINE) != 0;
-    auto data = is_inline ? encode_inline(sges, wqe) : encode_fragments(sges, kWithImmediate.has(work.operation), wqe);
-    TRY(data.error());
-    return *data | encode_operands(work, dialect, wqe);
+    auto data =
+        TRY_GET(is_inline ? encode_inline(sges, wqe) : encode_fragments(sges, kWithImmediate.has(work.operation), wqe));
+    return data | encode_operands(work, dialect, wqe);
 }
 
 }  // namespace
 
-abi::Opcode opcode_for(u32 operation, bool solicited)
+abi::Opcode opcode_for(u32 operation, u32 flags)
 {
     abi::Opcode opcode = abi::kNop;
     for (const Meaning& meaning : kMeanings) {
         if (meaning.operation != operation)
             continue;
         opcode = meaning.opcode;
-        if (meaning.solicited == solicited)
+        if (meaning.flags == (flags & HCA_SOLICITED))
             break;
     }
     return opcode;
@@ -313,7 +307,7 @@ bool decode_send(const Wqe& wqe, Dialect dialect, SendRequest& request, SendPayl
     hca_work& work = request.work;
     work.operation = meaning->operation;
     work.flags = (field::kSignalled.set_in(header) ? HCA_SIGNALLED : 0) |
-                 (field::kReadFence.set_in(header) ? HCA_FENCE : 0) | (meaning->solicited ? HCA_SOLICITED : 0);
+                 (field::kReadFence.set_in(header) ? HCA_FENCE : 0) | meaning->flags;
     if (is_local(meaning->opcode))
         return decode_local(wqe, work);
 
@@ -331,23 +325,21 @@ bool decode_receive(const Wqe& wqe, ReceiveRequest& request, std::span<Sge> sges
 Result<u32> encode_send(const hca_send_wr& wr, Dialect dialect, Wqe& wqe)
 {
     const hca_work& work = wr.work;
-    const abi::Opcode opcode = opcode_for(work.operation, (work.flags & HCA_SOLICITED) != 0);
+    const abi::Opcode opcode = opcode_for(work.operation, work.flags);
     if (opcode == abi::kNop || !dialect.allows(work.operation))
         return Errno::kInvalid;
 
-    auto fields = is_local(opcode) ? encode_local(work, wqe) : encode_transfer(wr, dialect, wqe);
-    TRY(fields.error());
-    wqe[abi::kHeaderWord] = *fields | field::kOpcode(opcode) | field::kSignalled((work.flags & HCA_SIGNALLED) != 0) |
+    auto fields = TRY_GET(is_local(opcode) ? encode_local(work, wqe) : encode_transfer(wr, dialect, wqe));
+    wqe[abi::kHeaderWord] = fields | field::kOpcode(opcode) | field::kSignalled((work.flags & HCA_SIGNALLED) != 0) |
                             field::kReadFence((work.flags & HCA_FENCE) != 0);
     return send_quanta(wqe[abi::kHeaderWord]);
 }
 
 Result<u32> encode_receive(const hca_recv_wr& wr, Wqe& wqe)
 {
-    auto fields = encode_fragments({wr.sges, wr.sge_count}, 0, wqe);
-    TRY(fields.error());
-    wqe[abi::kHeaderWord] = *fields;
-    return receive_quanta(*fields);
+    auto fields = TRY_GET(encode_fragments({wr.sges, wr.sge_count}, 0, wqe));
+    wqe[abi::kHeaderWord] = fields;
+    return receive_quanta(fields);
 }
 
 }  // namespace softhca::irdma

@@ -11,29 +11,27 @@ namespace softhca::irdma {
 struct Dialect {
     bool datagrams;
     u32 capabilities;  // enum abi::Capability
-    bool for_process;
+    Poster poster;
 
-    static constexpr Dialect of(hca_qp_type type, bool for_process = false)
+    static constexpr Dialect of(hca_qp_type type, Poster poster = Poster::kKernel)
     {
-        if (type == HCA_QP_RC)
-            return {false, abi::kRoce | abi::kSendsImmediate | abi::kWritesImmediate, for_process};
-        if (type == HCA_QP_UD)
-            return {true, abi::kRoce | abi::kSendsImmediate, for_process};
-        return {true, abi::kRoce, for_process};
+        const u32 immediates =
+            (type != HCA_QP_GSI ? u32{abi::kSendsImmediate} : 0) | (type == HCA_QP_RC ? u32{abi::kWritesImmediate} : 0);
+        return {.datagrams = type != HCA_QP_RC, .capabilities = abi::kRoce | immediates, .poster = poster};
     }
 
     constexpr bool allows(u32 operation) const
     {
         if (operation == HCA_FAST_REG)
-            return !for_process;
+            return poster == Poster::kKernel;
         if (operation == HCA_SEND_IMM)
             return (capabilities & abi::kSendsImmediate) != 0;
         return operation != HCA_WRITE_IMM || (capabilities & abi::kWritesImmediate) != 0;
     }
 };
 
-// The opcode that carries `operation`, or abi::kNop if none does.
-abi::Opcode opcode_for(u32 operation, bool solicited);
+// The opcode that carries `operation` with these send flags, or abi::kNop if none does.
+abi::Opcode opcode_for(u32 operation, u32 flags = 0);
 
 // ---- The device half ----
 

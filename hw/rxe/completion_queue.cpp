@@ -2,8 +2,6 @@
 // Both halves of an rxe completion queue: the device produces, and the provider or poll() consumes.
 #include "hw/rxe/completion_queue.h"
 
-#include "hw/rxe/ring.h"
-
 namespace softhca::rxe {
 namespace {
 
@@ -51,73 +49,54 @@ Result<Ring> offer_ring(env_context* owner, u32 entries, Call call)
 {
     if (entries == 0 || entries > kCoreLimits.max_cqe)
         return Errno::kInvalid;
-    auto ring = Ring::create(owner, entries, sizeof(abi::Cqe));
-    TRY(ring.error());
-    TRY(call.reply(ring->mapping()));
+    auto ring = TRY_GET(Ring::create(owner, entries, sizeof(abi::Cqe)));
+    TRY(call.reply(ring.mapping()));
     return ring;
 }
 
-class CompletionRing final : public CompletionQueue {
-public:
-    CompletionRing(const CqSpec& spec, Ring ring)
-        : CompletionQueue(spec), mapper_(ring_owner(spec.context)), ring_(std::move(ring))
-    {
-    }
-
-    Errno resize(u32& entries, Call call) override
-    {
-        auto fresh = offer_ring(mapper_, entries, call);
-        TRY(fresh.error());
-        const u32 granted = fresh->capacity();
-        TRY(ring_.move_to(*fresh, entries, Ring::End::kProducer, lock()));
-        entries = granted;
-        return Errno::kOk;
-    }
-
-    Published append(const hca_wc& wc) override
-    {
-        if (!ring_.has_room()) [[unlikely]]
-            return Published::kOverflow;
-        ring_.vacant_slot().put(0, encode(wc));
-        ring_.produce();
-        return Published::kEntry;
-    }
-
-    bool take_arm(bool urgent) override { return arm_.take(urgent); }
-
-    bool arm(bool solicited_only) override
-    {
-        arm_.set(solicited_only);
-        return ring_.unconsumed() != 0;
-    }
-
-    u32 poll(std::span<hca_wc> out) override
-    {
-        u32 count = 0;
-        while (count < out.size() && ring_.look() == Fetched::kRequest) {
-            out[count++] = decode(ring_.take().snapshot<abi::Cqe>(0));
-            ring_.release();
-        }
-        return count;
-    }
-
-private:
-    env_context* mapper_;
-    Ring ring_;
-    ArmLatch arm_;
-};
-
 }  // namespace
 
-Result<Owned<CompletionQueue>> create_completion_queue(CqSpec& spec)
+Errno CompletionRing::resize(u32& entries, Call call)
 {
-    auto ring = offer_ring(ring_owner(spec.context), spec.entries, spec.call);
-    TRY(ring.error());
-    spec.entries = ring->capacity();
-    auto queue = make<CompletionRing>(spec, ring.take());
-    if (!queue)
-        return Errno::kNoMemory;
-    return queue;
+    auto fresh = TRY_GET(offer_ring(mapper_, entries, call));
+    const u32 granted = fresh.capacity();
+    TRY(ring_.move_to(fresh, entries, Ring::End::kProducer, lock()));
+    entries = granted;
+    return Errno::kOk;
+}
+
+Published CompletionRing::append(const hca_wc& wc)
+{
+    if (!ring_.has_room()) [[unlikely]]
+        return Published::kOverflow;
+    ring_.vacant_slot().put(0, encode(wc));
+    ring_.produce();
+    return Published::kEntry;
+}
+
+bool CompletionRing::arm(Notify wanted)
+{
+    arm_.set(wanted);
+    return ring_.unconsumed() != 0;
+}
+
+u32 KernelCq::poll(std::span<hca_wc> out)
+{
+    u32 count = 0;
+    while (count < out.size() && ring_.look() == Fetched::kRequest) {
+        out[count++] = decode(ring_.take().snapshot<abi::Cqe>(0));
+        ring_.release();
+    }
+    return count;
+}
+
+Result<CqHalves> create_completion_queue(env_context* mapper, CqSpec& spec)
+{
+    auto ring = TRY_GET(offer_ring(mapper, spec.entries, spec.call));
+    spec.entries = ring.capacity();
+    if (mapper != nullptr)
+        return make<CompletionRing>(mapper, spec, std::move(ring));
+    return make<KernelCq>(mapper, spec, std::move(ring));
 }
 
 }  // namespace softhca::rxe

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // What an rxe-format device says about itself, and how it makes its objects.
-#include "hw/rxe/format.h"
+#include "hw/formats.h"
 
 #include "hw/rxe/completion_queue.h"
 #include "hw/rxe/work_queues.h"
@@ -20,38 +20,33 @@ constexpr hca_format_info kInfo = {
     .limits = kCoreLimits,
 };
 
-class RxeContext final : public Context {
+class Process final : public Context {
 public:
     using Context::Context;
 
     // Given a number, the provider puts that in its slots instead of an address vector that we could not trust.
     Errno announce_ah(u32 number, Call call) override { return call.reply(abi::CreateAhReply{number, 0}); }
+
+    Result<CqHalves> create_cq(CqSpec& spec) override { return create_completion_queue(owner(), spec); }
+    Result<SrqHalves> create_srq(SrqSpec& spec) override { return create_shared_receives(owner(), spec); }
+    Result<QpHalves> create_qp(QpSpec& spec) override { return create_work_queues_on<CompletionRing>(owner(), spec); }
 };
 
-class RxeFormat final : public Format {
-public:
-    const hca_format_info& info() const override { return kInfo; }
-
-    Result<Owned<Context>> create_context(env_context* owner, Call /*call*/) const override
-    {
-        auto context = make<RxeContext>(owner);
-        if (!context)
-            return Errno::kNoMemory;
-        return context;
-    }
-
-    Result<Owned<CompletionQueue>> create_cq(CqSpec& spec) const override { return create_completion_queue(spec); }
-    Result<Owned<SharedReceiveRing>> create_srq(SrqSpec& spec) const override { return create_shared_receives(spec); }
-    Result<Owned<WorkQueues>> create_qp(QpSpec& spec) const override { return create_work_queues(spec); }
-};
-
-constexpr RxeFormat kFormat;
-
-}  // namespace
-
-const Format& format()
+Result<Owned<Context>> open(env_context* owner, Call /*call*/)
 {
-    return kFormat;
+    return make<Process>(owner);
 }
 
+class Kernel final : public QueueFactory {
+public:
+    Result<CqHalves> create_cq(CqSpec& spec) override { return create_completion_queue(nullptr, spec); }
+    Result<SrqHalves> create_srq(SrqSpec& spec) override { return create_shared_receives(nullptr, spec); }
+    Result<QpHalves> create_qp(QpSpec& spec) override { return create_work_queues_on<KernelCq>(nullptr, spec); }
+};
+
+constinit Kernel kernel;
+
+}  // namespace
 }  // namespace softhca::rxe
+
+constexpr softhca::Format softhca::kRxeFormat = {.info = rxe::kInfo, .open = rxe::open, .kernel_queues = rxe::kernel};

@@ -21,11 +21,10 @@ Result<Ring> Ring::create(env_context* owner, u32 entries, size_t entry_bytes)
 {
     const size_t slots = std::bit_ceil(size_t{entries} + 1);
     const size_t stride = std::bit_ceil(max(entry_bytes, 64));
-    auto memory = SharedMemory::create(owner, abi::kSlotsOffset + slots * stride);
-    TRY(memory.error());
+    auto memory = TRY_GET(SharedMemory::create(owner, abi::kSlotsOffset + slots * stride));
 
     Ring ring;
-    ring.memory_ = memory.take();
+    ring.memory_ = std::move(memory);
     ring.mask_ = static_cast<u32>(slots - 1);
     ring.log2_stride_ = static_cast<u32>(std::countr_zero(stride));
     ring.memory_.put(0, abi::Geometry{ring.log2_stride_, ring.mask_});

@@ -76,7 +76,7 @@ hca_status decode_operands(const abi::SendHead& head, u32 length, hca_work& work
     return HCA_SUCCESS;
 }
 
-void encode_operands(const hca_work& work, abi::SendHead& head, abi::Extent& extent)
+void encode_operands(const hca_work& work, abi::SendHead& head)
 {
     switch (work.operation) {
     case HCA_SEND:
@@ -86,14 +86,6 @@ void encode_operands(const hca_work& work, abi::SendHead& head, abi::Extent& ext
     case HCA_COMPARE_SWAP:
     case HCA_FETCH_ADD:
         head.atomic = {work.remote_address, work.atomic.compare_add, work.atomic.swap, work.rkey};
-        break;
-    case HCA_BIND:
-        head.bind = {work.remote_address, work.bind.length, work.bind.region_key,
-                     work.rkey,           work.rkey,        work.bind.access};
-        break;
-    case HCA_FLUSH:
-        head.flush = {work.remote_address, 0, work.rkey, work.flush.placement, work.flush.selectivity};
-        extent.length = work.flush.length;
         break;
     case HCA_FAST_REG:
         head.fast_reg = {work.remote_address, work.fast_reg.length, work.rkey, work.fast_reg.access,
@@ -167,13 +159,14 @@ u32 receive_slot_sges(u32 stride)
     return sges_in(stride - abi::kReceiveDataOffset);
 }
 
-void decode_send(SharedView slot, bool from_process, SendRequest& request, SendPayload payload)
+void decode_send(SharedView slot, Poster poster, SendRequest& request, SendPayload payload)
 {
     const auto head = slot.snapshot<abi::SendHead>(0);
     const auto extent = slot.snapshot<abi::Extent>(abi::kSendExtentOffset);
     hca_work& work = request.work;
     work.wr_id = head.wr_id;
-    if (!kAllOperations.has(head.opcode) || (from_process && kKernelOperations.has(head.opcode))) [[unlikely]] {
+    if (!kAllOperations.has(head.opcode) || (poster == Poster::kProcess && kKernelOperations.has(head.opcode)))
+        [[unlikely]] {
         work.operation = HCA_SEND;
         request.status = HCA_LOCAL_OPERATION_ERROR;
         return;
@@ -194,25 +187,21 @@ void decode_receive(SharedView slot, ReceiveRequest& request, std::span<Sge> sge
     request.status = read_sges(slot, abi::kReceiveDataOffset, head.extent.sge_count, sges, request.sge_count);
 }
 
-Errno encode_send(SharedView slot, const hca_send_wr& wr)
+void encode_send(SharedView slot, const hca_send_wr& wr)
 {
     const hca_work& work = wr.work;
     const std::span<const Sge> sges{wr.sges, kWithoutData.has(work.operation) ? 0 : wr.sge_count};
-    if (work.operation == HCA_ATOMIC_WRITE && total_length(sges) != kAtomicWriteBytes)
-        return Errno::kInvalid;
-
     abi::SendHead head{work.wr_id, 0, work.operation, work.flags, work.immediate, {}};
     abi::Extent extent{};
-    if ((work.flags & HCA_INLINE) != 0 || work.operation == HCA_ATOMIC_WRITE) {
+    if ((work.flags & HCA_INLINE) != 0) {
         extent.length = gather_inline(slot, sges);
     } else {
         extent.sge_count = static_cast<u32>(sges.size());
         write_sges(slot, abi::kSendDataOffset, sges);
     }
-    encode_operands(work, head, extent);
+    encode_operands(work, head);
     slot.put(0, head);
     slot.put(abi::kSendExtentOffset, extent);
-    return Errno::kOk;
 }
 
 void encode_receive(SharedView slot, const hca_recv_wr& wr)

@@ -16,12 +16,12 @@ u32 send_slot_sges(u32 stride);
 u32 send_slot_inline(u32 stride);
 u32 receive_slot_sges(u32 stride);
 
-// `payload` and `sges` are no larger than the slot can serve. `from_process` bars the kernel's own operations.
-void decode_send(SharedView slot, bool from_process, SendRequest& request, SendPayload payload);
+// `payload` and `sges` are no larger than the slot can serve.
+void decode_send(SharedView slot, Poster poster, SendRequest& request, SendPayload payload);
 void decode_receive(SharedView slot, ReceiveRequest& request, std::span<Sge> sges);
 
 // The SGEs or the inline data fit the slot.
-Errno encode_send(SharedView slot, const hca_send_wr& wr);
+void encode_send(SharedView slot, const hca_send_wr& wr);
 void encode_receive(SharedView slot, const hca_recv_wr& wr);
 
 }  // namespace softhca::rxe

@@ -28,43 +28,37 @@ Errno add_receive(Ring& ring, const hca_recv_wr& wr)
     return Errno::kOk;
 }
 
-class QpRings final : public WorkQueues {
+class QpRings : public WorkQueues {
 public:
-    explicit QpRings(const QpSpec& spec)
-        : WorkQueues(spec), send_cq_(spec.send_cq), recv_cq_(spec.recv_cq), for_process_(spec.context != nullptr),
+    QpRings(env_context* mapper, const QpSpec& spec, CqPair<CompletionSink> cqs)
+        : WorkQueues(spec.owner), cqs_(cqs), poster_(mapper != nullptr ? Poster::kProcess : Poster::kKernel),
           has_receives_(spec.srq == nullptr)
     {
     }
 
-    Errno allocate(QpSpec& spec)
+    Errno allocate(env_context* mapper, QpSpec& spec)
     {
         const hca_qp_caps wanted = spec.caps;
-        env_context* mapper = ring_owner(spec.context);
-        auto sends = Ring::create(mapper, wanted.max_send_wr, send_slot_bytes(wanted.max_send_sge, wanted.max_inline));
-        TRY(sends.error());
-        sends_ = sends.take();
+        sends_ =
+            TRY_GET(Ring::create(mapper, wanted.max_send_wr, send_slot_bytes(wanted.max_send_sge, wanted.max_inline)));
         spec.caps = {.max_send_wr = sends_.capacity(),
                      .max_send_sge = send_slot_sges(sends_.stride()),
                      .max_inline = send_slot_inline(sends_.stride())};
 
         if (has_receives_) {
-            auto receives = Ring::create(mapper, wanted.max_recv_wr, receive_slot_bytes(wanted.max_recv_sge));
-            TRY(receives.error());
-            receives_ = receives.take();
+            receives_ = TRY_GET(Ring::create(mapper, wanted.max_recv_wr, receive_slot_bytes(wanted.max_recv_sge)));
             spec.caps.max_recv_wr = receives_.capacity();
             spec.caps.max_recv_sge = receive_slot_sges(receives_.stride());
         }
         return spec.call.reply(abi::CreateQpReply{receives_.mapping(), sends_.mapping()});
     }
 
-    bool receives_are_silent() const override { return for_process_ && has_receives_; }
-
     Fetched fetch_send(SendRequest& request, SendPayload payload) override
     {
         const Fetched found = sends_.look();
         if (found == Fetched::kRequest) {
             const u32 stride = sends_.stride();
-            decode_send(sends_.take(), for_process_, request,
+            decode_send(sends_.take(), poster_, request,
                         {payload.sges.first(min(payload.sges.size(), send_slot_sges(stride))),
                          payload.bytes.first(min(payload.bytes.size(), send_slot_inline(stride)))});
         }
@@ -80,12 +74,10 @@ public:
     Published complete_send(const Completion& completion) override
     {
         sends_.release();
-        return completion.signalled ? send_cq_.append(completion.wc) : Published::kNothing;
+        return completion.signalled ? cqs_.send->append(completion.wc) : Published::kNothing;
     }
 
-    Published complete_receive(const Completion& completion) override { return recv_cq_.append(completion.wc); }
-
-    void refuse_sends() override { sends_.discard(); }
+    Published complete_receive(const Completion& completion) override { return cqs_.receive->append(completion.wc); }
 
     // The provider never rewinds its index, so we catch up with it.
     void reset() override
@@ -95,87 +87,96 @@ public:
             receives_.discard();
     }
 
+protected:
+    Ring sends_;
+    Ring receives_;
+
+private:
+    CqPair<CompletionSink> cqs_;
+    Poster poster_;
+    bool has_receives_;
+};
+
+class ProcessQp final : public QpRings, public Doorbells {
+public:
+    using QpRings::QpRings;
+    void refuse_sends() override { sends_.discard(); }
+};
+
+class KernelQp final : public QpRings, public QpPoster {
+public:
+    using QpRings::QpRings;
+
     Errno post_send(const hca_send_wr& wr) override
     {
         if (!sends_.has_room())
             return Errno::kNoMemory;
-        TRY(encode_send(sends_.vacant_slot(), wr));
+        encode_send(sends_.vacant_slot(), wr);
         sends_.produce();
         return Errno::kOk;
     }
 
-    Errno post_receive(const hca_recv_wr& wr) override
-    {
-        return has_receives_ ? add_receive(receives_, wr) : Errno::kInvalid;
-    }
-
-private:
-    Ring sends_;
-    Ring receives_;
-    CompletionQueue& send_cq_;
-    CompletionQueue& recv_cq_;
-    bool for_process_;
-    bool has_receives_;
+    Errno post_receive(const hca_recv_wr& wr) override { return add_receive(receives_, wr); }
 };
 
-class SrqRing final : public SharedReceiveRing {
+template <typename Qp>
+Result<QpHalves> create(env_context* mapper, QpSpec& spec, CqPair<CompletionSink> cqs)
+{
+    auto queues = TRY_GET(make<Qp>(mapper, spec, cqs));
+    TRY(queues->allocate(mapper, spec));
+    return queues;
+}
+
+class SrqRing : public SharedReceiveRing {
 public:
     SrqRing(env_context* mapper, Ring ring) : mapper_(mapper), stride_(ring.stride()), ring_(std::move(ring)) {}
 
     Errno resize(u32& max_wr, Call call) override
     {
-        auto request = call.request<abi::ResizeSrqRequest>();
-        TRY(request.error());
-        auto fresh = Ring::create(mapper_, max_wr, stride_);
-        TRY(fresh.error());
-        TRY(call.write(request->mapping_address, fresh->mapping()));
-        const u32 granted = fresh->capacity();
-        TRY(ring_.move_to(*fresh, max_wr, Ring::End::kConsumer, lock()));
+        auto request = TRY_GET(call.request<abi::ResizeSrqRequest>());
+        auto fresh = TRY_GET(Ring::create(mapper_, max_wr, stride_));
+        TRY(call.write(request.mapping_address, fresh.mapping()));
+        const u32 granted = fresh.capacity();
+        TRY(ring_.move_to(fresh, max_wr, Ring::End::kConsumer, lock()));
         max_wr = granted;
         return Errno::kOk;
     }
 
     Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) override { return take_receive(ring_, request, sges); }
     u32 available() override { return ring_.untaken(); }
-    Errno post(const hca_recv_wr& wr) override { return add_receive(ring_, wr); }
 
-private:
+protected:
     env_context* mapper_;
     u32 stride_;  // The ring's, for use without the lock.
     Ring ring_;
 };
 
+class KernelSrq final : public SrqRing, public ReceivePoster {
+public:
+    using SrqRing::SrqRing;
+    Errno post_receive(const hca_recv_wr& wr) override { return add_receive(ring_, wr); }
+};
+
 }  // namespace
 
-Result<Owned<WorkQueues>> create_work_queues(QpSpec& spec)
+Result<QpHalves> create_work_queues(env_context* mapper, QpSpec& spec, CqPair<CompletionSink> cqs)
 {
-    if (spec.srq != nullptr)
-        spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
     if (!spec.within(kCoreLimits))
         return Errno::kInvalid;
-    if (spec.type == HCA_QP_GSI && spec.context != nullptr)
-        return Errno::kNotSupported;
-
-    auto queues = make<QpRings>(spec);
-    if (!queues)
-        return Errno::kNoMemory;
-    TRY(queues->allocate(spec));
-    return queues;
+    if (mapper == nullptr)
+        return create<KernelQp>(mapper, spec, cqs);
+    return spec.type != HCA_QP_GSI ? create<ProcessQp>(mapper, spec, cqs) : Errno::kNotSupported;
 }
 
-Result<Owned<SharedReceiveRing>> create_shared_receives(SrqSpec& spec)
+Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec)
 {
-    env_context* mapper = ring_owner(spec.context);
-    auto ring = Ring::create(mapper, spec.attr.max_wr, receive_slot_bytes(spec.attr.max_sge));
-    TRY(ring.error());
-    TRY(spec.call.reply(abi::CreateSrqReply{ring->mapping(), spec.number, 0}));
-    spec.attr.max_wr = ring->capacity();
-    spec.attr.max_sge = receive_slot_sges(ring->stride());
-
-    auto queue = make<SrqRing>(mapper, ring.take());
-    if (!queue)
-        return Errno::kNoMemory;
-    return queue;
+    auto ring = TRY_GET(Ring::create(mapper, spec.attr.max_wr, receive_slot_bytes(spec.attr.max_sge)));
+    TRY(spec.call.reply(abi::CreateSrqReply{ring.mapping(), spec.number, 0}));
+    spec.attr.max_wr = ring.capacity();
+    spec.attr.max_sge = receive_slot_sges(ring.stride());
+    if (mapper != nullptr)
+        return make<SrqRing>(mapper, std::move(ring));
+    return make<KernelSrq>(mapper, std::move(ring));
 }
 
 }  // namespace softhca::rxe

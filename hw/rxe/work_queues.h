@@ -6,10 +6,22 @@
 
 namespace softhca::rxe {
 
-// These reach their CQs only through append(), and never touch the SRQ. So another format may use them, with CQs and
-// SRQs of its own, for the kernel QPs that its rings cannot express.
-Result<Owned<WorkQueues>> create_work_queues(QpSpec& spec);
+// All that these queues need of a CQ. So another format may use them, with CQs of its own, for the kernel QPs that its
+// rings cannot express.
+struct CompletionSink {
+    // With the CQ's lock held.
+    virtual Published append(const hca_wc& wc) = 0;
+};
 
-Result<Owned<SharedReceiveRing>> create_shared_receives(SrqSpec& spec);
+// These make a process's queues if they have a `mapper`, and otherwise a kernel consumer's.
+Result<QpHalves> create_work_queues(env_context* mapper, QpSpec& spec, CqPair<CompletionSink> cqs);
+Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec);
+
+template <typename Cq>
+Result<QpHalves> create_work_queues_on(env_context* mapper, QpSpec& spec)
+{
+    auto cqs = TRY_GET(spec.cqs_as<Cq>());
+    return create_work_queues(mapper, spec, {cqs.send, cqs.receive});
+}
 
 }  // namespace softhca::rxe

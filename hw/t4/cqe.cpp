@@ -6,62 +6,44 @@ namespace softhca::t4 {
 namespace {
 
 // Local errors get the code that the provider turns back into them. The others get a code each, for `vendor_err`.
-abi::Error nearest_error(u8 status)
-{
-    switch (status) {
-    case HCA_LOCAL_LENGTH_ERROR:
-        return abi::kOutOfBounds;
-    case HCA_LOCAL_PROTECTION_ERROR:
-        return abi::kWrongPd;
-    case HCA_LOCAL_ACCESS_ERROR:
-        return abi::kNoAccess;
-    case HCA_BIND_ERROR:
-        return abi::kRegionHasWindows;
-    case HCA_GENERAL_ERROR:
-        return abi::kAddressWraps;
-    case HCA_FLUSHED:
-        return abi::kFlushed;
-    case HCA_LOCAL_OPERATION_ERROR:
-        return abi::kBadOpcode;
-    case HCA_REMOTE_ACCESS_ERROR:
-        return abi::kBadKey;
-    case HCA_REMOTE_INVALID_REQUEST:
-        return abi::kBadPduLength;
-    case HCA_RNR_RETRY_EXCEEDED:
-        return abi::kNoReceive;
-    case HCA_RETRY_EXCEEDED:
-        return abi::kMsnGap;
-    case HCA_BAD_RESPONSE:
-        return abi::kMsnOutOfRange;
-    default:
-        return abi::kInternalError;
-    }
-}
+constexpr std::pair<hca_status, abi::Error> kNearestErrors[] = {
+    {HCA_LOCAL_LENGTH_ERROR, abi::kOutOfBounds},
+    {HCA_LOCAL_PROTECTION_ERROR, abi::kWrongPd},
+    {HCA_LOCAL_ACCESS_ERROR, abi::kNoAccess},
+    {HCA_BIND_ERROR, abi::kRegionHasWindows},
+    {HCA_GENERAL_ERROR, abi::kAddressWraps},
+    {HCA_FLUSHED, abi::kFlushed},
+    {HCA_LOCAL_OPERATION_ERROR, abi::kBadOpcode},
+    {HCA_REMOTE_ACCESS_ERROR, abi::kBadKey},
+    {HCA_REMOTE_INVALID_REQUEST, abi::kBadPduLength},
+    {HCA_RNR_RETRY_EXCEEDED, abi::kNoReceive},
+    {HCA_RETRY_EXCEEDED, abi::kMsnGap},
+    {HCA_BAD_RESPONSE, abi::kMsnOutOfRange},
+};
 
-abi::Opcode request_opcode(u8 operation)
-{
-    switch (operation) {
-    case HCA_SEND:
-        return abi::kSend;
-    case HCA_SEND_INV:
-        return abi::kSendInvalidate;
-    case HCA_READ:
-    case HCA_READ_INV:
-        return abi::kRead;
-    case HCA_FAST_REG:
-        return abi::kFastRegister;
-    case HCA_LOCAL_INV:
-        return abi::kInvalidate;
-    default:
-        return abi::kWrite;
-    }
-}
+constexpr std::pair<hca_operation, abi::Opcode> kRequestOpcodes[] = {
+    {HCA_SEND, abi::kSend},     {HCA_SEND_INV, abi::kSendInvalidate}, {HCA_READ, abi::kRead},
+    {HCA_READ_INV, abi::kRead}, {HCA_FAST_REG, abi::kFastRegister},   {HCA_LOCAL_INV, abi::kInvalidate},
+};
+
+// What the provider makes of each code.
+constexpr std::pair<abi::Error, hca_status> kStatuses[] = {
+    {abi::kBadKey, HCA_LOCAL_ACCESS_ERROR},
+    {abi::kWrongQp, HCA_LOCAL_ACCESS_ERROR},
+    {abi::kNoAccess, HCA_LOCAL_ACCESS_ERROR},
+    {abi::kWrongPd, HCA_LOCAL_PROTECTION_ERROR},
+    {abi::kAddressWraps, HCA_GENERAL_ERROR},
+    {abi::kOutOfBounds, HCA_LOCAL_LENGTH_ERROR},
+    {abi::kRegionShared, HCA_BIND_ERROR},
+    {abi::kRegionHasWindows, HCA_BIND_ERROR},
+    {abi::kFlushed, HCA_FLUSHED},
+};
 
 }  // namespace
 
 Outcome Outcome::of(u8 status)
 {
-    return status == HCA_SUCCESS ? Outcome{} : Outcome{nearest_error(status), status};
+    return status == HCA_SUCCESS ? Outcome{} : Outcome{look_up(kNearestErrors, status, abi::kInternalError), status};
 }
 
 hca_status Outcome::status() const
@@ -70,26 +52,7 @@ hca_status Outcome::status() const
         return HCA_SUCCESS;
     if (exact_status != 0)
         return static_cast<hca_status>(exact_status);
-
-    switch (error) {
-    case abi::kBadKey:
-    case abi::kWrongQp:
-    case abi::kNoAccess:
-        return HCA_LOCAL_ACCESS_ERROR;
-    case abi::kWrongPd:
-        return HCA_LOCAL_PROTECTION_ERROR;
-    case abi::kAddressWraps:
-        return HCA_GENERAL_ERROR;
-    case abi::kOutOfBounds:
-        return HCA_LOCAL_LENGTH_ERROR;
-    case abi::kRegionShared:
-    case abi::kRegionHasWindows:
-        return HCA_BIND_ERROR;
-    case abi::kFlushed:
-        return HCA_FLUSHED;
-    default:
-        return HCA_FATAL_ERROR;
-    }
+    return look_up(kStatuses, error, HCA_FATAL_ERROR);
 }
 
 Cqe Cqe::for_send(const Completion& completion)
@@ -103,7 +66,7 @@ Cqe Cqe::for_send(const Completion& completion)
     return {
         .qpn = wc.qpn,
         .from_send_queue = true,
-        .opcode = request_opcode(completion.operation),
+        .opcode = look_up(kRequestOpcodes, completion.operation, abi::kWrite),
         .outcome = Outcome::of(wc.status),
         .index = completion.cookie,
     };

@@ -50,9 +50,7 @@ Result<CqeRing> CqeRing::create(env_context* owner, u32 capacity, u32 cqe_bytes)
     ring.entries_ = Circle{capacity + 1};
     ring.cqe_bytes_ = cqe_bytes;
 
-    auto memory = SharedMemory::create(owner, size_t{ring.entries_.size()} * cqe_bytes + sizeof(abi::Status));
-    TRY(memory.error());
-    ring.memory_ = memory.take();
+    ring.memory_ = TRY_GET(SharedMemory::create(owner, size_t{ring.entries_.size()} * cqe_bytes + sizeof(abi::Status)));
     return ring;
 }
 

@@ -6,27 +6,19 @@
 
 namespace softhca::t4 {
 
-Result<QpRings> QpRings::create(const QpSpec& spec)
+Result<QpRings> QpRings::create(env_context* mapper, const QpSpec& spec)
 {
-    auto send = WorkRing::create(ring_owner(spec.context), spec.caps.max_send_wr, abi::kSendSlots);
-    TRY(send.error());
+    auto send = TRY_GET(WorkRing::create(mapper, spec.caps.max_send_wr, abi::kSendSlots));
     if (spec.srq != nullptr)
-        return QpRings{.send = send.take()};
+        return QpRings{.send = std::move(send)};
 
-    auto receive = WorkRing::create(ring_owner(spec.context), spec.caps.max_recv_wr, abi::kReceiveSlots);
-    TRY(receive.error());
-    return QpRings{.send = send.take(), .receive = receive.take()};
+    auto receive = TRY_GET(WorkRing::create(mapper, spec.caps.max_recv_wr, abi::kReceiveSlots));
+    return QpRings{.send = std::move(send), .receive = std::move(receive)};
 }
 
-DeviceQueues::DeviceQueues(const QpSpec& spec, QpRings rings)
-    : WorkQueues(spec), rings_(std::move(rings)), send_cq_(static_cast<DeviceCq&>(spec.send_cq)),
-      receive_cq_(static_cast<DeviceCq&>(spec.recv_cq)), srq_(spec.srq), of_process_(spec.context != nullptr)
+DeviceQueues::DeviceQueues(const QpSpec& spec, QpRings rings, CqPair<DeviceCq> cqs, Poster poster)
+    : WorkQueues(spec.owner), rings_(std::move(rings)), cqs_(cqs), has_srq_(spec.srq != nullptr), poster_(poster)
 {
-}
-
-Operations DeviceQueues::peer_operations() const
-{
-    return Operations{HCA_SEND, HCA_SEND_INV, HCA_WRITE, HCA_WRITE_IMM, HCA_READ};
 }
 
 Fetched DeviceQueues::take(DoorbellReader& reader, Wqe& wqe)
@@ -45,7 +37,7 @@ Fetched DeviceQueues::fetch_send(SendRequest& request, SendPayload payload)
     const Fetched fetched = take(sends_, wqe);
     if (fetched == Fetched::kRequest) {
         request.work.wr_id = request.cookie = wqe.header().index;
-        decode_send(wqe, of_process_, request, payload);
+        decode_send(wqe, poster_, request, payload);
     }
     return fetched;
 }
@@ -64,7 +56,7 @@ Fetched DeviceQueues::fetch_receive(ReceiveRequest& request, std::span<Sge> sges
 // Before rdma-core 54 the provider's own flush loses what other QPs have waiting on the CQ, so it is a last resort.
 bool DeviceQueues::left_to_host(const Completion& completion) const
 {
-    return completion.wc.status == HCA_FLUSHED && (!of_process_ || lost_track());
+    return completion.wc.status == HCA_FLUSHED && (poster_ == Poster::kKernel || lost_track());
 }
 
 Published DeviceQueues::complete_send(const Completion& completion)
@@ -76,25 +68,25 @@ Published DeviceQueues::complete_send(const Completion& completion)
     // The host counts READ responses to tell which READ each one answers, so it needs them all.
     if (!completion.signalled && !kReads.has(completion.operation))
         return Published::kNothing;
-    return send_cq_.publish(Cqe::for_send(completion), completion.signalled);
+    return cqs_.send->publish(Cqe::for_send(completion), completion);
 }
 
 Published DeviceQueues::complete_receive(const Completion& completion)
 {
-    const u32 srq_entry = srq_ != nullptr ? kFirstSrqEntry + completion.cookie : 0;
+    const u32 srq_entry = has_srq_ ? kFirstSrqEntry + completion.cookie : 0;
     // The host can be told of only one SRQ entry.
     if (left_to_host(completion) && withheld_.srq_entry == 0) {
         withheld_.srq_entry = srq_entry;
         return Published::kNothing;
     }
-    return receive_cq_.publish(Cqe::for_receive(completion, next_msn_++, srq_entry), true);
+    return cqs_.receive->publish(Cqe::for_receive(completion, next_msn_++, srq_entry), completion);
 }
 
 // The provider rewinds its send ring, but neither its place in the receive ring nor its MSN.
 void DeviceQueues::reset()
 {
-    sends_.restart(true);
-    receives_.restart(false);
+    sends_.restart(DoorbellReader::From::kFirstSlot);
+    receives_.restart(DoorbellReader::From::kNextFreeSlot);
     lost_track_.store(false);
     withheld_ = {};
 }

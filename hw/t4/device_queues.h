@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// The device half of an RC QP's queues, which is the same whoever the host is.
+// The device half of an RC QP's queues, which is the same whoever the host is, and how queues are made.
 #pragma once
 
 #include "hw/t4/completion_queue.h"
@@ -7,7 +7,7 @@
 namespace softhca::t4 {
 
 struct QpRings {
-    static Result<QpRings> create(const QpSpec& spec);
+    static Result<QpRings> create(env_context* mapper, const QpSpec& spec);
 
     WorkRing send;
     WorkRing receive;  // Empty with an SRQ.
@@ -17,9 +17,8 @@ struct QpRings {
 // host to flush from its own records, as the card does.
 class DeviceQueues : public WorkQueues {
 public:
-    DeviceQueues(const QpSpec& spec, QpRings rings);
+    DeviceQueues(const QpSpec& spec, QpRings rings, CqPair<DeviceCq> cqs, Poster poster);
 
-    Operations peer_operations() const override;
     Fetched fetch_send(SendRequest& request, SendPayload payload) override;
     Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override;
     Published complete_send(const Completion& completion) override;
@@ -36,9 +35,7 @@ protected:
     const QpRings& rings() const { return rings_; }
     DoorbellReader& sends() { return sends_; }
     DoorbellReader& receives() { return receives_; }
-    DeviceCq& send_cq() const { return send_cq_; }
-    DeviceCq& receive_cq() const { return receive_cq_; }
-    SharedReceiveRing* srq() const { return srq_; }
+    bool has_srq() const { return has_srq_; }
     u32 next_msn() const { return next_msn_; }
     Withheld take_withheld() { return std::exchange(withheld_, {}); }
 
@@ -53,16 +50,19 @@ private:
     QpRings rings_;
     DoorbellReader sends_{rings_.send};
     DoorbellReader receives_{rings_.receive};
-    DeviceCq& send_cq_;
-    DeviceCq& receive_cq_;
-    SharedReceiveRing* srq_;
-    bool of_process_;
+    CqPair<DeviceCq> cqs_;
+    bool has_srq_;
+    Poster poster_;
     std::atomic<bool> lost_track_ = false;
     u32 next_msn_ = kFirstMsn;
     Withheld withheld_;
 };
 
-Result<Owned<WorkQueues>> create_process_queues(const QpSpec& spec, QpRings rings);
-Result<Owned<WorkQueues>> create_kernel_queues(const QpSpec& spec, QpRings rings);
+Result<QpHalves> create_process_queues(env_context* mapper, u64 doorbell_key, const QpSpec& spec);
+Result<QpHalves> create_kernel_queues(const QpSpec& spec);
+Result<SrqHalves> create_process_srq(env_context* mapper, u64 doorbell_key, SrqSpec& spec);
+Result<SrqHalves> create_kernel_srq(SrqSpec& spec);
+// Null unless it is a kernel consumer's SRQ.
+HostSrq* host_half(SharedReceiveRing& srq);
 
 }  // namespace softhca::t4

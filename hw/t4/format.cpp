@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-// What a T4 device advertises, and which queues each kind of QP gets.
-#include "hw/t4/format.h"
+// What a T4 device advertises, a process's context, and which queues each kind of QP gets.
+#include "hw/formats.h"
 
-#include "hw/rxe/work_queues.h"
-#include "hw/t4/context.h"
 #include "hw/t4/device_queues.h"
-#include "hw/t4/shared_receives.h"
 
 namespace softhca::t4 {
 namespace {
@@ -36,66 +33,97 @@ constexpr hca_format_info kInfo = {
     .limits = limits(),
 };
 
-void grant(hca_qp_caps& caps, bool has_srq)
+static_assert(is_power_of_two(kInfo.limits.max_mr));
+
+// The provider sizes its tables by these ranges, and indexes them unchecked.
+constexpr abi::DeviceStatus kDeviceStatus = {
+    .doorbells_off = 1,
+    .first_qpn = kFirstQpn,
+    .qpn_count = kQpnEnd - kFirstQpn,
+    .first_cq = 1,
+    .cq_count = kCoreLimits.max_cq,
+};
+
+// T4 has WQEs for RC alone.
+Errno grant(QpSpec& spec)
 {
+    if (spec.type != HCA_QP_RC)
+        return Errno::kNotSupported;
+    if (!spec.within(kInfo.limits))
+        return Errno::kInvalid;
+    hca_qp_caps& caps = spec.caps;
     caps.max_send_wr = max(caps.max_send_wr, 1);
     caps.max_send_sge = max(caps.max_send_sge, 1);
-    if (!has_srq) {
+    if (spec.srq == nullptr) {
         caps.max_recv_wr = max(caps.max_recv_wr, 1);
         caps.max_recv_sge = abi::kMaxReceiveSge;
     }
+    return Errno::kOk;
 }
 
-class T4Format final : public Format {
+class Process final : public Context {
 public:
-    const hca_format_info& info() const override { return kInfo; }
-    // The provider keeps a table of max_mr regions, and indexes it by key unchecked.
-    u32 key_index_end() const override { return kInfo.limits.max_mr; }
-
-    Result<Owned<Context>> create_context(env_context* owner, Call call) const override
+    Process(env_context* owner, SharedMemory status, SharedMemory doorbells)
+        : Context(owner), status_(std::move(status)), doorbells_(std::move(doorbells))
     {
-        return t4::create_context(owner, call);
+        status_.put(0, kDeviceStatus);
     }
 
-    Result<Owned<CompletionQueue>> create_cq(CqSpec& spec) const override { return create_completion_queue(spec); }
-    Result<Owned<SharedReceiveRing>> create_srq(SrqSpec& spec) const override { return create_shared_receives(spec); }
-
-    Result<Owned<WorkQueues>> create_qp(QpSpec& spec) const override
+    Errno announce_pd(u32 number, Call call) override { return call.reply(abi::PdReply{number}); }
+    Result<CqHalves> create_cq(CqSpec& spec) override { return ProcessCq::create(owner(), spec); }
+    Result<SrqHalves> create_srq(SrqSpec& spec) override
     {
-        if (spec.type != HCA_QP_RC && !is_kernel_datagram_qp(spec))
-            return Errno::kNotSupported;
-        if (spec.srq != nullptr)
-            spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
-        if (!spec.within(kInfo.limits))
-            return Errno::kInvalid;
-        if (spec.type != HCA_QP_RC)
-            return rxe::create_work_queues(spec);
+        return create_process_srq(owner(), doorbells_.mmap_offset(), spec);
+    }
 
-        grant(spec.caps, spec.srq != nullptr);
-        auto rings = QpRings::create(spec);
-        TRY(rings.error());
-        return spec.context != nullptr ? create_process_queues(spec, rings.take())
-                                       : create_kernel_queues(spec, rings.take());
+    Result<QpHalves> create_qp(QpSpec& spec) override
+    {
+        TRY(grant(spec));
+        return create_process_queues(owner(), doorbells_.mmap_offset(), spec);
     }
 
 private:
-    // T4 has no WQE for a datagram, but connection management needs them. Such a QP gets rings of the rxe format and
-    // completes straight into the software CQ, so it has no CQE with which to free an SRQ entry.
-    static bool is_kernel_datagram_qp(const QpSpec& spec)
+    SharedMemory status_;
+    // The provider maps a doorbell page for each queue. A store there holds an increment, which the next store would
+    // erase, so we never read one, and all of a context's queues get the same page.
+    SharedMemory doorbells_;
+};
+
+Result<Owned<Context>> open(env_context* owner, Call call)
+{
+    auto status = TRY_GET(SharedMemory::create(owner, abi::kPageBytes, ENV_RING_READ_ONLY));
+    auto doorbells = TRY_GET(SharedMemory::create(owner, abi::kPageBytes));
+    TRY(call.reply(abi::ContextReply{.status_key = status.mmap_offset(), .status_bytes = abi::kPageBytes}));
+    return make<Process>(owner, std::move(status), std::move(doorbells));
+}
+
+class Kernel final : public QueueFactory {
+public:
+    Result<CqHalves> create_cq(CqSpec& spec) override { return KernelCq::create(spec); }
+    Result<SrqHalves> create_srq(SrqSpec& spec) override { return create_kernel_srq(spec); }
+
+    // Connection management needs datagrams. Such a QP gets rings of the rxe format and completes straight into the
+    // software CQ. It cannot have an SRQ, because only a CQE frees an SRQ's entry.
+    Result<QpHalves> create_qp(QpSpec& spec) override
     {
-        return (spec.type == HCA_QP_UD || spec.type == HCA_QP_GSI) && spec.context == nullptr && spec.srq == nullptr;
+        if ((spec.type == HCA_QP_UD || spec.type == HCA_QP_GSI) && spec.srq == nullptr)
+            return spec.within(kInfo.limits) ? rxe::create_work_queues_on<KernelCq>(nullptr, spec) : Errno::kInvalid;
+        TRY(grant(spec));
+        return create_kernel_queues(spec);
     }
 };
 
-constexpr T4Format kFormat;
-
-static_assert(std::has_single_bit(kInfo.limits.max_mr));
+constinit Kernel kernel;
 
 }  // namespace
-
-const Format& format()
-{
-    return kFormat;
-}
-
 }  // namespace softhca::t4
+
+constexpr softhca::Format softhca::kT4Format = {
+    .info = t4::kInfo,
+    .peer_operations = Operations{HCA_SEND, HCA_SEND_INV, HCA_WRITE, HCA_WRITE_IMM, HCA_READ},
+    // The provider keeps a table of max_mr regions, and indexes it by key unchecked.
+    .key_index_end = t4::kInfo.limits.max_mr,
+    .receives_ring_doorbell = true,
+    .open = t4::open,
+    .kernel_queues = t4::kernel,
+};

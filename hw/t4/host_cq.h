@@ -32,8 +32,8 @@ private:
 
     CqeRing& ring_;
     SoftwareCq finished_;
-    QueueDirectory<HostSendQueue> senders_;
-    QueueDirectory<HostReceiveQueue> receivers_;
+    QpnTable<HostSendQueue, 64> senders_;
+    QpnTable<HostReceiveQueue, 64> receivers_;
 };
 
 }  // namespace softhca::t4

@@ -2,29 +2,26 @@
 // What the host halves of a QP's two queues have in common: the requests outstanding, and a place on a CQ.
 #pragma once
 
+#include "hw/qpn_table.h"
 #include "hw/t4/cqe.h"
 #include "hw/t4/software_cq.h"
 
 namespace softhca::t4 {
 
 // Hears that a CQE made no sense, or reported a failure that belongs to no request.
-class Supervisor {
-public:
+struct Supervisor {
     virtual void fail_qp() = 0;
-
-protected:
-    ~Supervisor() = default;
 };
 
 // Posting runs under the QP's post lock, and everything else under the lock of the queue's CQ. They meet only in the
 // two indices between which requests are outstanding.
-class HostQueue : Immovable {
+class HostQueue : public QpnEntry {
 public:
-    HostQueue(u32 qpn, const WorkRing& ring, Supervisor& supervisor) : qpn_(qpn), ring_(ring), supervisor_(supervisor)
+    HostQueue(u32 qpn, const WorkRing& ring, Supervisor& supervisor)
+        : QpnEntry(qpn), ring_(ring), supervisor_(supervisor)
     {
     }
 
-    u32 qpn() const { return qpn_; }
     // How many slots were filled since the last call, for the doorbell.
     u32 take_filled_slots() { return std::exchange(filled_slots_, 0); }
 
@@ -56,7 +53,7 @@ protected:
     hca_wc completion(u64 wr_id, u8 opcode, Outcome outcome) const
     {
         return {.wr_id = wr_id,
-                .qpn = qpn_,
+                .qpn = qpn(),
                 .vendor_error = outcome.error,
                 .vlan = HCA_NO_VLAN,
                 .status = static_cast<u8>(outcome.status()),
@@ -78,46 +75,13 @@ protected:
     bool flushed_ = false;  // Every request has had its completion, so a CQE could only repeat one.
 
 private:
-    template <typename Queue>
-    friend class QueueDirectory;
-
-    u32 qpn_;
     const WorkRing& ring_;
     Supervisor& supervisor_;
-    HostQueue* neighbour_ = nullptr;
 
     Cursor cursor_;
     u32 filled_slots_ = 0;
     std::atomic<u32> oldest_ = 0;
     std::atomic<u32> end_ = 0;
-};
-
-// Finds the queues of one CQ by QPN. They carry the links, so adding one allocates nothing.
-template <typename Queue>
-class QueueDirectory {
-public:
-    void add(Queue& queue) { queue.neighbour_ = std::exchange(buckets_[queue.qpn() % kBuckets], &queue); }
-
-    void remove(Queue& queue)
-    {
-        if (HostQueue*& link = link_to(queue.qpn()); link == &queue)
-            link = queue.neighbour_;
-    }
-
-    Queue* find(u32 qpn) { return static_cast<Queue*>(link_to(qpn)); }
-
-private:
-    static constexpr u32 kBuckets = 64;
-
-    HostQueue*& link_to(u32 qpn)
-    {
-        HostQueue** link = &buckets_[qpn % kBuckets];
-        while (*link != nullptr && (*link)->qpn() != qpn)
-            link = &(*link)->neighbour_;
-        return *link;
-    }
-
-    std::array<HostQueue*, kBuckets> buckets_{};
 };
 
 }  // namespace softhca::t4

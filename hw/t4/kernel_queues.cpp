@@ -1,26 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 // The queues of a kernel consumer's RC QP: the device half, with our own host half at the rings' other end.
 #include "hw/t4/device_queues.h"
-#include "hw/t4/shared_receives.h"
 
 namespace softhca::t4 {
 namespace {
 
-class KernelQueues final : public DeviceQueues, private Supervisor {
+class KernelQueues final : public DeviceQueues, public QpPoster, private Supervisor {
 public:
-    KernelQueues(const QpSpec& spec, QpRings qp_rings)
-        : DeviceQueues(spec, std::move(qp_rings)), signal_all_(spec.signal_all),
-          host_sends_(spec.qpn, rings().send, *this),
-          host_receives_(spec.qpn, rings().receive, spec.srq != nullptr ? &host_half(*spec.srq) : nullptr, *this)
+    KernelQueues(const QpSpec& spec, QpRings qp_rings, CqPair<KernelCq> cqs, HostSrq* srq)
+        : DeviceQueues(spec, std::move(qp_rings), {cqs.send, cqs.receive}, Poster::kKernel), cqs_(cqs), srq_(srq),
+          signal_all_(spec.signal_all), host_sends_(spec.qpn, rings().send, *this),
+          host_receives_(spec.qpn, rings().receive, srq, *this)
     {
-        under_lock(send_cq(), [&](HostCq& cq) { cq.attach(host_sends_); });
-        under_lock(receive_cq(), [&](HostCq& cq) { cq.attach(host_receives_); });
+        under_lock(*cqs_.send, [&](HostCq& cq) { cq.attach(host_sends_); });
+        under_lock(*cqs_.receive, [&](HostCq& cq) { cq.attach(host_receives_); });
     }
 
     ~KernelQueues() override
     {
-        under_lock(send_cq(), [&](HostCq& cq) { cq.detach(host_sends_); });
-        under_lock(receive_cq(), [&](HostCq& cq) { cq.detach(host_receives_); });
+        under_lock(*cqs_.send, [&](HostCq& cq) { cq.detach(host_sends_); });
+        under_lock(*cqs_.receive, [&](HostCq& cq) { cq.detach(host_receives_); });
     }
 
     Errno allocate()
@@ -29,27 +28,36 @@ public:
         return host_receives_.allocate();
     }
 
-    Errno post_send(const hca_send_wr& wr) override { return host_sends_.post(wr, signal_all_); }
-    Errno post_receive(const hca_recv_wr& wr) override { return host_receives_.post(wr); }
-    void sends_posted() override { sends().ring_doorbell(host_sends_.take_filled_slots()); }
-    void receives_posted() override { receives().ring_doorbell(host_receives_.take_filled_slots()); }
+    Errno post_send(const hca_send_wr& wr) override
+    {
+        TRY(host_sends_.post(wr, signal_all_));
+        sends().ring_doorbell(host_sends_.take_filled_slots());
+        return Errno::kOk;
+    }
+
+    Errno post_receive(const hca_recv_wr& wr) override
+    {
+        TRY(host_receives_.post(wr));
+        receives().ring_doorbell(host_receives_.take_filled_slots());
+        return Errno::kOk;
+    }
 
     Published complete_receive(const Completion& completion) override
     {
         const Published published = DeviceQueues::complete_receive(completion);
         // Its CQE would have freed the entry, and the SRQ's other QPs would soon be waiting for that.
-        if (published == Published::kOverflow && srq() != nullptr)
-            host_half(*srq()).retire(completion.cookie);
+        if (published == Published::kOverflow && srq_ != nullptr)
+            srq_->retire(completion.cookie);
         return published;
     }
 
-    // The host flushes only as far as the device has fetched. A later post takes the same road in a later call, which
-    // is how it gets its drain completion.
+    // The host half flushes only as far as the device has fetched. A request that is posted later, such as the one with
+    // which ib_drain_qp() waits, is fetched by a later run, and flushed by a later call.
     void flushed() override
     {
         const Withheld withheld = take_withheld();
-        flush(send_cq(), [&](SoftwareCq& out) { host_sends_.flush(sends().cursor().index, withheld.sends, out); });
-        flush(receive_cq(),
+        flush(*cqs_.send, [&](SoftwareCq& out) { host_sends_.flush(sends().cursor().index, withheld.sends, out); });
+        flush(*cqs_.receive,
               [&](SoftwareCq& out) { host_receives_.flush(receives().cursor().index, withheld.srq_entry, out); });
     }
 
@@ -57,12 +65,12 @@ public:
     void reset() override
     {
         DeviceQueues::reset();
-        under_lock(send_cq(), [&](HostCq& cq) {
+        under_lock(*cqs_.send, [&](HostCq& cq) {
             cq.absorb();
             Guard guard{post_lock()};
             host_sends_.restart(sends().cursor());
         });
-        under_lock(receive_cq(), [&](HostCq& cq) {
+        under_lock(*cqs_.receive, [&](HostCq& cq) {
             cq.absorb();
             Guard guard{post_lock()};
             host_receives_.restart(receives().cursor(), next_msn());
@@ -73,16 +81,15 @@ private:
     void fail_qp() override { declare_corrupt(); }
 
     template <typename Action>
-    static void under_lock(DeviceCq& device_cq, Action action)
+    static void under_lock(KernelCq& cq, Action action)
     {
-        auto& cq = static_cast<KernelCq&>(device_cq);
         Guard guard{cq.lock()};
         action(cq.host());
         cq.check_overflow();
     }
 
     template <typename Action>
-    static void flush(DeviceCq& device_cq, Action add_entries)
+    static void flush(KernelCq& device_cq, Action add_entries)
     {
         under_lock(device_cq, [&](HostCq& cq) {
             SoftwareCq& out = cq.absorb();
@@ -91,10 +98,12 @@ private:
                 out.close();
             add_entries(out);
             if (out.size() != before)
-                device_cq.announce(true);
+                device_cq.announce(Notify::kSolicited);
         });
     }
 
+    CqPair<KernelCq> cqs_;
+    HostSrq* srq_;
     bool signal_all_;
     HostSendQueue host_sends_;
     HostReceiveQueue host_receives_;
@@ -102,11 +111,14 @@ private:
 
 }  // namespace
 
-Result<Owned<WorkQueues>> create_kernel_queues(const QpSpec& spec, QpRings rings)
+Result<QpHalves> create_kernel_queues(const QpSpec& spec)
 {
-    auto queues = make<KernelQueues>(spec, std::move(rings));
-    if (!queues)
-        return Errno::kNoMemory;
+    auto cqs = spec.cqs_as<KernelCq>();
+    HostSrq* srq = spec.srq != nullptr ? host_half(*spec.srq) : nullptr;
+    if (!cqs || (spec.srq != nullptr && srq == nullptr))
+        return Errno::kInvalid;
+    auto rings = TRY_GET(QpRings::create(nullptr, spec));
+    auto queues = TRY_GET(make<KernelQueues>(spec, std::move(rings), *cqs, srq));
     TRY(queues->allocate());
     return queues;
 }

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 // The queues of a process's QP: how the provider maps them, rings them and learns that it has to flush them.
-#include "hw/t4/context.h"
 #include "hw/t4/device_queues.h"
 
 namespace softhca::t4 {
 namespace {
 
-class ProcessQueues final : public DeviceQueues {
+class ProcessQueues final : public DeviceQueues, public Doorbells {
 public:
-    using DeviceQueues::DeviceQueues;
+    ProcessQueues(const QpSpec& spec, QpRings rings, CqPair<ProcessCq> cqs)
+        : DeviceQueues(spec, std::move(rings), {cqs.send, cqs.receive}, Poster::kProcess), cqs_(cqs)
+    {
+    }
 
     // No real transition sets just one PSN. The provider does, to say how many slots it has filled.
     Result<bool> intercept_modify(const hca_qp_attr& attr, u32 mask) override
@@ -43,38 +45,37 @@ public:
         flags_raised_ = false;
     }
 
-    // The provider posts for itself.
-    Errno post_send(const hca_send_wr& /*wr*/) override { return Errno::kInvalid; }
-    Errno post_receive(const hca_recv_wr& /*wr*/) override { return Errno::kInvalid; }
-
 private:
     void raise_error_flags()
     {
         if (std::exchange(flags_raised_, true))
             return;
 
-        const SharedView status = (srq() != nullptr ? rings().send : rings().receive).status();
+        const SharedView status = (has_srq() ? rings().send : rings().receive).status();
         status.store_release(offsetof(abi::Status, held_srq_entry), take_withheld().srq_entry);
         status.store_release<u8>(offsetof(abi::Status, failed), 1);
-        for (DeviceCq* cq : {&receive_cq(), &send_cq()}) {
+        for (ProcessCq* cq : {cqs_.receive, cqs_.send}) {
             Guard guard{cq->lock()};
             cq->raise_error_flag();
         }
     }
 
+    CqPair<ProcessCq> cqs_;
     std::atomic<bool> failed_ = false;
     bool flags_raised_ = false;
 };
 
 }  // namespace
 
-Result<Owned<WorkQueues>> create_process_queues(const QpSpec& spec, QpRings rings)
+Result<QpHalves> create_process_queues(env_context* mapper, u64 doorbell_key, const QpSpec& spec)
 {
+    auto cqs = TRY_GET(spec.cqs_as<ProcessCq>());
+    auto rings = TRY_GET(QpRings::create(mapper, spec));
     TRY(spec.call.reply(abi::QpReply{
         .send_key = rings.send.memory().mmap_offset(),
         .receive_key = rings.receive.memory().mmap_offset(),
-        .send_doorbell_key = doorbell_key(*spec.context),
-        .receive_doorbell_key = doorbell_key(*spec.context),
+        .send_doorbell_key = doorbell_key,
+        .receive_doorbell_key = doorbell_key,
         .send_bytes = rings.send.memory().size(),
         .receive_bytes = rings.receive.memory().size(),
         .send_number = spec.qpn,
@@ -83,10 +84,7 @@ Result<Owned<WorkQueues>> create_process_queues(const QpSpec& spec, QpRings ring
         .receive_entries = rings.receive.entries().size(),
         .flags = abi::kHasWriteImmediate,
     }));
-    auto queues = make<ProcessQueues>(spec, std::move(rings));
-    if (!queues)
-        return Errno::kNoMemory;
-    return queues;
+    return make<ProcessQueues>(spec, std::move(rings), cqs);
 }
 
 }  // namespace softhca::t4

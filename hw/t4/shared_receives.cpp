@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The provider never rings an SRQ by a system call, so the device reads the host's indices when it needs a receive.
-#include "hw/t4/shared_receives.h"
+#include "hw/t4/device_queues.h"
 
-#include "hw/t4/context.h"
 #include "hw/t4/cqe.h"
 #include "hw/t4/wqe.h"
 
@@ -36,8 +35,6 @@ public:
         return end < ring_.entries().size() ? ring_.entries().distance(cursor_.index, end) : 0;
     }
 
-    Errno post(const hca_recv_wr& /*wr*/) override { return Errno::kInvalid; }
-
 protected:
     const WorkRing& ring() const { return ring_; }
 
@@ -46,7 +43,7 @@ private:
     Cursor cursor_;
 };
 
-class KernelSrq final : public DeviceSrq {
+class KernelSrq final : public DeviceSrq, public ReceivePoster {
 public:
     using DeviceSrq::DeviceSrq;
 
@@ -54,54 +51,48 @@ public:
 
     void abandon(const ReceiveRequest& request) override { host_.retire_locked(request.cookie); }
     u32 available() override { return DeviceSrq::available() + host_.backlog(); }
-    Errno post(const hca_recv_wr& wr) override { return host_.post(wr); }
+    Errno post_receive(const hca_recv_wr& wr) override { return host_.post(wr); }
 
 private:
     HostSrq host_{ring(), lock()};
 };
 
-Result<Owned<SharedReceiveRing>> create_for_process(const SrqSpec& spec, WorkRing ring)
+Result<WorkRing> create_ring(env_context* mapper, hca_srq_attr& attr)
 {
+    // The provider holds a post to this, and not to what it was granted.
+    attr.max_sge = abi::kMaxReceiveSge;
+    return WorkRing::create(mapper, attr.max_wr, abi::kReceiveSlots);
+}
+
+}  // namespace
+
+Result<SrqHalves> create_process_srq(env_context* mapper, u64 doorbell_key, SrqSpec& spec)
+{
+    auto ring = TRY_GET(create_ring(mapper, spec.attr));
     TRY(spec.call.reply(abi::SrqReply{
         .ring_key = ring.memory().mmap_offset(),
-        .doorbell_key = doorbell_key(*spec.context),
+        .doorbell_key = doorbell_key,
         .ring_bytes = ring.memory().size(),
         .number = spec.number,
         .entries = ring.entries().size(),
         .first_entry = kFirstSrqEntry,
         .flags = abi::kDeviceRaisesLimit,
     }));
-    auto srq = make<DeviceSrq>(std::move(ring));
-    if (!srq)
-        return Errno::kNoMemory;
-    return srq;
+    return make<DeviceSrq>(std::move(ring));
 }
 
-Result<Owned<SharedReceiveRing>> create_for_kernel(WorkRing ring)
+Result<SrqHalves> create_kernel_srq(SrqSpec& spec)
 {
-    auto srq = make<KernelSrq>(std::move(ring));
-    if (!srq)
-        return Errno::kNoMemory;
+    auto ring = TRY_GET(create_ring(nullptr, spec.attr));
+    auto srq = TRY_GET(make<KernelSrq>(std::move(ring)));
     TRY(srq->host().allocate());
     return srq;
 }
 
-}  // namespace
-
-Result<Owned<SharedReceiveRing>> create_shared_receives(SrqSpec& spec)
+HostSrq* host_half(SharedReceiveRing& srq)
 {
-    spec.attr.max_wr = max(spec.attr.max_wr, 1);
-    // The provider holds a post to this, and not to what it was granted.
-    spec.attr.max_sge = abi::kMaxReceiveSge;
-
-    auto ring = WorkRing::create(ring_owner(spec.context), spec.attr.max_wr, abi::kReceiveSlots);
-    TRY(ring.error());
-    return spec.context != nullptr ? create_for_process(spec, ring.take()) : create_for_kernel(ring.take());
-}
-
-HostSrq& host_half(SharedReceiveRing& srq)
-{
-    return static_cast<KernelSrq&>(srq).host();
+    KernelSrq* ours = srq.as<KernelSrq>();
+    return ours != nullptr ? &ours->host() : nullptr;
 }
 
 }  // namespace softhca::t4

@@ -13,9 +13,7 @@ Result<WorkRing> WorkRing::create(env_context* owner, u32 requests, u32 wqe_slot
     ring.slots_ = Circle{ring.entries_.size() * wqe_slots};
     ring.wqe_slots_ = wqe_slots;
 
-    auto memory = SharedMemory::create(owner, size_t{ring.slots_.size()} * kSlotBytes + sizeof(abi::Status));
-    TRY(memory.error());
-    ring.memory_ = memory.take();
+    ring.memory_ = TRY_GET(SharedMemory::create(owner, size_t{ring.slots_.size()} * kSlotBytes + sizeof(abi::Status)));
     return ring;
 }
 
@@ -63,12 +61,12 @@ Fetched DoorbellReader::take(Wqe& wqe)
     return wqe.header().index == index ? Fetched::kRequest : Fetched::kCorrupt;
 }
 
-void DoorbellReader::restart(bool from_first_slot)
+void DoorbellReader::restart(From from)
 {
     const u64 rung = rung_.load();
     const u64 skipped = rung - taken_.exchange(rung);
     const u32 size = ring_.slots().size();
-    cursor_ = {.slot = from_first_slot || size == 0 ? 0 : static_cast<u32>((cursor_.slot + skipped) % size)};
+    cursor_ = {.slot = from == From::kFirstSlot || size == 0 ? 0 : static_cast<u32>((cursor_.slot + skipped) % size)};
 }
 
 }  // namespace softhca::t4

@@ -84,8 +84,9 @@ public:
 
     // A WQE that does not carry its own index is corrupt: the host would take its completion for another's.
     Fetched take(Wqe& wqe);
-    // Forgets what is posted, and starts again at request 0, in the first slot or else in the next free one.
-    void restart(bool from_first_slot);
+    // Forgets what is posted, and starts again at request 0.
+    enum class From : bool { kFirstSlot, kNextFreeSlot };
+    void restart(From from);
 
 private:
     u64 posted() const { return rung_.load() - taken_.load(std::memory_order_relaxed); }

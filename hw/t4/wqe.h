@@ -28,8 +28,7 @@ constexpr FlagMap kSendFlags = {{HCA_SIGNALLED, HCA_SOLICITED, HCA_FENCE},
 constexpr FlagMap kAccessRights = {{HCA_LOCAL_WRITE, HCA_REMOTE_WRITE, HCA_REMOTE_READ},
                                    {abi::kLocalWrite, abi::kRemoteWrite, abi::kRemoteRead}};
 
-// `from_process` bars the operations that only our own host half posts.
-void decode_send(const Wqe& wqe, bool from_process, SendRequest& request, SendPayload payload);
+void decode_send(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload);
 void decode_receive(const Wqe& wqe, ReceiveRequest& request, std::span<Sge> sges);
 
 // These fill a zeroed WQE, but for its index. The SGEs or the inline data are within the format's limits.

@@ -80,16 +80,16 @@ hca_status decode_write(const Wqe& wqe, SendRequest& request, SendPayload payloa
     return Data{wqe, sizeof(write)}.read_payload(request, payload);
 }
 
-hca_status decode_read(const Wqe& wqe, bool from_process, SendRequest& request, std::span<Sge> sges)
+hca_status decode_read(const Wqe& wqe, Poster poster, SendRequest& request, std::span<Sge> sges)
 {
     const auto read = wqe.get<abi::ReadWqe>();
     const bool invalidates = (read.header.flags & abi::kReadInvalidates) != 0;
 
     request.work.operation = invalidates ? HCA_READ_INV : HCA_READ;
-    if (wqe.size() < sizeof(read) || sges.empty() || (invalidates && from_process))
+    if (wqe.size() < sizeof(read) || sges.empty() || (invalidates && poster == Poster::kProcess))
         return kMalformed;
     // The provider keeps to itself whether a READ is signalled.
-    if (from_process)
+    if (poster == Poster::kProcess)
         request.work.flags |= HCA_SIGNALLED;
     request.work.rkey = read.rkey;
     request.work.remote_address = read.remote_address;
@@ -118,7 +118,7 @@ hca_status decode_invalidate(const Wqe& wqe, hca_work& work)
     return HCA_SUCCESS;
 }
 
-hca_status decode_operation(const Wqe& wqe, bool from_process, SendRequest& request, SendPayload payload)
+hca_status decode_operation(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload)
 {
     switch (wqe.header().opcode) {
     case abi::kSendWqe:
@@ -126,11 +126,11 @@ hca_status decode_operation(const Wqe& wqe, bool from_process, SendRequest& requ
     case abi::kWriteWqe:
         return decode_write(wqe, request, payload);
     case abi::kReadWqe:
-        return decode_read(wqe, from_process, request, payload.sges);
+        return decode_read(wqe, poster, request, payload.sges);
     case abi::kFastRegisterWqe:
-        return from_process ? kMalformed : decode_fast_register(wqe, request.work);
+        return poster == Poster::kProcess ? kMalformed : decode_fast_register(wqe, request.work);
     case abi::kInvalidateWqe:
-        return from_process ? kMalformed : decode_invalidate(wqe, request.work);
+        return poster == Poster::kProcess ? kMalformed : decode_invalidate(wqe, request.work);
     default:
         return kMalformed;
     }
@@ -138,10 +138,10 @@ hca_status decode_operation(const Wqe& wqe, bool from_process, SendRequest& requ
 
 }  // namespace
 
-void decode_send(const Wqe& wqe, bool from_process, SendRequest& request, SendPayload payload)
+void decode_send(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload)
 {
     request.work.flags = kSendFlags.to_verbs(wqe.header().flags);
-    request.status = decode_operation(wqe, from_process, request, payload);
+    request.status = decode_operation(wqe, poster, request, payload);
 }
 
 void decode_receive(const Wqe& wqe, ReceiveRequest& request, std::span<Sge> sges)

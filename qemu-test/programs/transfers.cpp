@@ -43,6 +43,21 @@ void let_negotiation_finish()
     std::this_thread::sleep_for(Duration{300});
 }
 
+void stream_until_failure(const Devices& devices, Work (*every_other)(ibv_sge, Remote))
+{
+    const Link link{devices, {.access = kOptions.access, .timeout = 17}};
+    const Buffer source{devices.client, kMiB, kAccess}, target{devices.server, kMiB, kAccess};
+    ibv_wc wc{};
+    for (uint32_t round = 0; wc.status == IBV_WC_SUCCESS; ++round) {
+        const ibv_sge sge = source.sge(0, round % 4 < 2 ? 20'000 : kMiB / 2);
+        link.client.post(round % 2 ? every_other(sge, target.remote()) : write(sge, target.remote()));
+        wc = link.client.send_cq().next();
+        if (round % 8 == 0)
+            std::printf("round %u\n", round);
+    }
+    std::printf("status %d\n", wc.status);
+}
+
 }  // namespace
 
 CASE(small_and_medium)
@@ -91,17 +106,13 @@ CASE(last_byte_is_written_last)
 // Streams until something fails, and says what. Tests break the link or the device under it.
 CASE(until_failure)
 {
-    const Link link{devices, {.access = kOptions.access, .timeout = 17}};
-    const Buffer source{devices.client, kMiB, kAccess}, target{devices.server, kMiB, kAccess};
-    ibv_wc wc{};
-    for (uint32_t round = 0; wc.status == IBV_WC_SUCCESS; ++round) {
-        const ibv_sge sge = source.sge(0, round % 4 < 2 ? 20'000 : kMiB / 2);
-        link.client.post(round % 2 ? read(sge, target.remote()) : write(sge, target.remote()));
-        wc = link.client.send_cq().next();
-        if (round % 8 == 0)
-            std::printf("round %u\n", round);
-    }
-    std::printf("status %d\n", wc.status);
+    stream_until_failure(devices, read);
+}
+
+// All the long packets are then the client's.
+CASE(writes_until_failure)
+{
+    stream_until_failure(devices, write);
 }
 
 int main(int argc, char** argv)

@@ -139,9 +139,9 @@ void env_gate_enter(struct env_qp *gate) __acquires(&gate->lock)
 	spin_lock(&gate->lock);
 }
 
-void env_gate_leave(struct env_qp *gate, bool run) __releases(&gate->lock)
+void env_gate_leave(struct env_qp *gate) __releases(&gate->lock)
 {
-	if (unlock_and_look(gate) || run)
+	if (unlock_and_look(gate))
 		env_qp_wake(gate);
 	local_bh_enable();
 }
@@ -164,14 +164,14 @@ void softhca_gate_open(struct env_qp *gate, struct hca_qp *core)
 {
 	env_gate_enter(gate);
 	gate->core = core;
-	env_gate_leave(gate, false);
+	env_gate_leave(gate);
 }
 
 void softhca_gate_close(struct env_qp *gate)
 {
 	env_gate_enter(gate);
 	gate->core = NULL;
-	env_gate_leave(gate, false);
+	env_gate_leave(gate);
 }
 
 /* By now nobody can find the gate. Work that is still queued finds no core, and queues no more. */

@@ -22,7 +22,7 @@ static int strike_qp(struct softhca_device *dev, unsigned long qpn, void (*injec
 			inject(gate->core);
 			err = 0;
 		}
-		env_gate_leave(gate, false);
+		env_gate_leave(gate);
 	}
 	rcu_read_unlock();
 	return err;

@@ -19,9 +19,10 @@ void env_trace_post(struct env_qp *gate, const struct hca_work *work, u32 length
 	trace_softhca_post(&gate->qp->ibqp, work, length);
 }
 
-void env_trace_packet(struct env_qp *gate, bool outbound, u8 opcode, u32 psn, u32 bytes)
+void env_trace_packet(struct env_qp *gate, enum env_direction direction, u8 opcode, u32 psn,
+		      u32 bytes)
 {
-	if (outbound)
+	if (direction == ENV_OUTBOUND)
 		trace_softhca_packet_out(&gate->qp->ibqp, opcode, psn, bytes);
 	else
 		trace_softhca_packet_in(&gate->qp->ibqp, opcode, psn, bytes);

@@ -53,6 +53,7 @@ static void ring_free(struct ring *ring)
 int env_ring_create(struct env_context *context, size_t bytes, u32 flags, struct env_ring *made)
 {
 	struct ring *ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
+	u32 index = made->offset >> PAGE_SHIFT;
 	int err;
 
 	if (!ring)
@@ -60,7 +61,8 @@ int env_ring_create(struct env_context *context, size_t bytes, u32 flags, struct
 	*ring = (struct ring){ .context = context, .bytes = PAGE_ALIGN(bytes), .flags = flags };
 	err = ring_allocate(ring);
 	if (!err && context)
-		err = xa_alloc_cyclic(&context->rings, &ring->index, ring, xa_limit_31b,
+		err = xa_alloc_cyclic(&context->rings, &ring->index, ring,
+				      index ? XA_LIMIT(index, index) : xa_limit_31b,
 				      &context->next_ring, GFP_KERNEL);
 	if (err < 0) {
 		ring_free(ring);

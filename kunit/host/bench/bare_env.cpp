@@ -25,7 +25,7 @@ uint64_t env_now()
 {
     return 0;
 }
-void env_relax() {}
+void env_pause() {}
 void env_broken(const char* /*file*/, int /*line*/)
 {
     std::abort();
@@ -106,7 +106,7 @@ int env_recv_wr_read(const env_recv_wr* /*wr*/, hca_recv_wr* /*out*/, const env_
 
 // The benchmark runs each QP in turn, whatever it asks for.
 void env_gate_enter(env_qp* /*qp*/) {}
-void env_gate_leave(env_qp* /*qp*/, bool /*run*/) {}
+void env_gate_leave(env_qp* /*qp*/) {}
 void env_qp_wake(env_qp* /*qp*/) {}
 void env_qp_doorbell(env_qp* /*qp*/) {}
 void env_qp_posted(env_qp* /*qp*/) {}
@@ -163,7 +163,10 @@ env_sent env_train_send(env_qp* qp, const hca_train* train)
 }
 
 void env_trace_post(env_qp* /*qp*/, const hca_work* /*work*/, uint32_t /*length*/) {}
-void env_trace_packet(env_qp* /*qp*/, bool /*outbound*/, uint8_t /*opcode*/, uint32_t /*psn*/, uint32_t /*bytes*/) {}
+void env_trace_packet(env_qp* /*qp*/, env_direction /*direction*/, uint8_t /*opcode*/, uint32_t /*psn*/,
+                      uint32_t /*bytes*/)
+{
+}
 void env_trace_retry(env_qp* /*qp*/, const char* /*cause*/, uint32_t /*psn*/) {}
 void env_trace_completion(env_qp* /*qp*/, const hca_wc* /*completion*/) {}
 void env_trace_state(env_qp* /*qp*/, hca_qp_state /*from*/, hca_qp_state /*to*/, const char* /*cause*/) {}

@@ -94,10 +94,13 @@ void Qp::run()
     kernel().running = nullptr;
     kernel().reserved_room = 0;
     being_read = nullptr;
-    env_gate_leave(this, false);
+    env_gate_leave(this);
     kernel().check_nothing_held("after a run");
 
     ++runs;
+    // A failed QP looks for a process's late receives for ever. A library that wakes it lets the world fall idle.
+    if (library != nullptr && state() == HCA_ERR)
+        run.deadline = HCA_NEVER;
     if (run.more || !inbox.empty())
         wake(kRunTime);
     else if (run.deadline != HCA_NEVER)
@@ -114,12 +117,10 @@ void env_gate_enter(env_qp* qp)
     kernel().gate = static_cast<Qp*>(qp);
 }
 
-void env_gate_leave(env_qp* qp, bool run)
+void env_gate_leave(env_qp* qp)
 {
     require(std::exchange(kernel().gate, nullptr) == qp, "the core left a gate that it had not entered");
     require(kernel().locks.empty(), "the core left a gate with a lock held");
-    if (run)
-        env_qp_wake(qp);
 }
 
 void env_qp_wake(env_qp* owner)
@@ -206,7 +207,7 @@ void env_trace_post(env_qp* qp, const hca_work* /*work*/, uint32_t /*length*/)
     tracing(qp);
 }
 
-void env_trace_packet(env_qp* qp, bool /*outbound*/, uint8_t /*opcode*/, uint32_t psn, uint32_t /*bytes*/)
+void env_trace_packet(env_qp* qp, env_direction /*direction*/, uint8_t /*opcode*/, uint32_t psn, uint32_t /*bytes*/)
 {
     tracing(qp);
     require(psn <= kPsnMask, "a traced PSN has more than 24 bits");

@@ -50,6 +50,23 @@ void note_progress(u64& header, const OwnQueue& queue)
     header |= abi::cqe::kMinor(abi::kFlushed) | abi::cqe::kWqeIndex(tail);
 }
 
+// Only a process can bind, so the host half has no encoder for this.
+Wqe bind_wqe(const hca_work& work)
+{
+    namespace field = abi::wqe;
+    const auto right = [&](u32 access, abi::Right granted) {
+        return (work.bind.access & access) != 0 ? field::kRights(granted) : 0;
+    };
+    Wqe wqe{};
+    wqe[0] = work.remote_address;
+    wqe[1] = abi::kParentKey(work.bind.region_key) | abi::kWindowKey(work.rkey);
+    wqe[abi::kTargetWord] = work.bind.length;
+    wqe[abi::kHeaderWord] = field::kOpcode(abi::kBind) | field::kWindowType1(1) | field::kVirtualAddressing(1) |
+                            field::kSignalled((work.flags & HCA_SIGNALLED) != 0) |
+                            right(HCA_REMOTE_READ, abi::kRemoteRead) | right(HCA_REMOTE_WRITE, abi::kRemoteWrite);
+    return wqe;
+}
+
 }  // namespace
 
 void OwnQueue::put(Wqe wqe, u32 quanta, u64 wr_id)
@@ -71,6 +88,8 @@ void OwnQp::post(const Wqe& wqe, u32 quanta, u64 wr_id)
 
 void OwnQp::post(const Request& request)
 {
+    if (request.work.operation == HCA_BIND)
+        return post(bind_wqe(request.work), 1, request.work.wr_id);
     Wqe wqe{};
     const hca_send_wr wr{request.work, request.sges.data(), static_cast<u32>(request.sges.size())};
     auto quanta = encode_send(wr, Dialect::of(qp.type), wqe);

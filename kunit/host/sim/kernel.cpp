@@ -118,9 +118,12 @@ uint64_t env_now()
     return World::current()->now();
 }
 
-void env_relax()
+void env_pause()
 {
-    die("the core waits for another CPU, and there is none: a hold has leaked");
+    kernel().check_may_sleep("a pause");
+    if (!kernel().during_pause)
+        die("the core waits for another CPU, and there is none: a hold has leaked");
+    kernel().during_pause();
 }
 
 void env_broken(const char* file, int line)
@@ -209,9 +212,10 @@ int env_ring_create(env_context* context, size_t bytes, uint32_t flags, env_ring
     if (sleeps_and_fails("creating a ring"))
         return -ENOMEM;
     auto* handle = new RingHandle{process_of(context), std::make_shared<Ring>(bytes, flags)};
-    *ring = {.memory = handle->ring->bytes.data(), .handle = handle};
+    *ring = {.memory = handle->ring->bytes.data(), .offset = ring->offset, .handle = handle};
     if (context != nullptr) {
-        ring->offset = std::exchange(next_offset, next_offset + handle->ring->bytes.size());
+        if (ring->offset == 0)
+            ring->offset = std::exchange(next_offset, next_offset + handle->ring->bytes.size());
         handle->process->rings.emplace(ring->offset, handle->ring);
     }
     ++kernel().borrowed.rings;

@@ -23,6 +23,7 @@ struct Kernel {
 
     Borrowed borrowed;
     double atomic_allocation_failure = 0;  // The chance that an allocation which may not sleep fails.
+    std::function<void()> during_pause;    // Stands for the other CPUs, while the core sleeps to wait for them.
 
     // ---- For the simulator's own use ----
 

@@ -88,8 +88,13 @@ int Region::release()
 
 std::vector<hca_wc> Cq::poll(u32 most)
 {
-    const AtomicContext atomic;
     std::vector<hca_wc> all;
+    if (library != nullptr) {
+        for (library->poll(); all.size() < most && !polled.empty(); polled.pop_front())
+            all.push_back(polled.front());
+        return all;
+    }
+    const AtomicContext atomic;
     while (all.size() < most) {
         hca_wc batch[16];
         const u32 count = hca_cq_poll(handle, batch, std::min<size_t>(std::size(batch), most - all.size()));
@@ -102,9 +107,9 @@ std::vector<hca_wc> Cq::poll(u32 most)
 
 hca_wc Cq::await()
 {
-    std::vector<hca_wc> polled;
-    if (host.world.run_until([&] { return !(polled = poll(1)).empty(); }))
-        return polled[0];
+    std::vector<hca_wc> found;
+    if (host.world.run_until([&] { return !(found = poll(1)).empty(); }))
+        return found[0];
     fail("a completion never came");
     return {.status = kNoCompletion};
 }

@@ -150,6 +150,20 @@ private:
     int release() override;
 };
 
+struct Qp;
+
+// Does a provider library's work for one QP of a process, so that a test can use it as it would a kernel consumer's.
+class Library : Pinned {
+public:
+    virtual ~Library() = default;
+    virtual void post(const Request& request) = 0;
+    virtual void receive(const Sges& sges, u64 wr_id) = 0;
+    // Moves all that the rings have to the CQs' `polled`.
+    virtual void poll() = 0;
+    // Another QP with the same PD and CQs, to which nothing can be posted.
+    virtual Qp& another_qp() = 0;
+};
+
 struct Cq : Object, env_cq {
     using Object::Object;
 
@@ -163,6 +177,8 @@ struct Cq : Object, env_cq {
     hca_cq* handle = nullptr;
     u32 entries = 0;
     u32 notifications = 0;
+    Library* library = nullptr;
+    std::deque<hca_wc> polled;  // By the library.
     Events events;
 
 private:
@@ -221,7 +237,8 @@ struct Qp : Object, env_qp {
     u64 counter(hca_counter which) const;
     std::array<u64, HCA_COUNTERS> counters{};
 
-    // Kernel consumers only. Without `try_`, a refusal is a failure. Nothing is sent until the world runs.
+    // For a kernel consumer, or with a library. Without `try_`, a refusal is a failure. Nothing is sent until the world
+    // runs.
     int try_post(const Request& request) { return try_post_chain({&request, 1}); }
     int try_post_chain(std::span<const Request> chain, size_t* accepted = nullptr);
     void post(const Request& request);
@@ -240,6 +257,7 @@ struct Qp : Object, env_qp {
     u32 first_psn = 0;  // Of what it sends. Random, unless it is set before either end connects.
     Events events;
     u64 runs = 0;
+    std::unique_ptr<Library> library;
     u32 allocations_in_runs = 0;
 
     // ---- The gate, for the simulator's own use ----

@@ -5,24 +5,29 @@
 namespace sim {
 namespace {
 
-QpOptions receiving_from(Srq* srq, QpOptions options)
+Queues open_in_kernel(Host& host, QpOptions options, u32 cq_entries, u32 srq_entries)
 {
+    Pd& pd = *host.create_pd();
+    Cq& send_cq = *host.create_cq(cq_entries);
+    Cq& recv_cq = *host.create_cq(cq_entries);
+    Srq* srq = srq_entries == 0 ? nullptr : &*host.create_srq(pd, {srq_entries, options.caps.max_recv_sge, 0});
     if (srq != nullptr)
         options.srq = srq;
-    return options;
+    return {pd, send_cq, recv_cq, srq, *host.create_qp(pd, send_cq, recv_cq, options)};
 }
 
-Host& add_host(World& world, const Scene& scene, u32 format, bool tid)
+End add_end(World& world, const Scene& scene, u32 format, bool tid, u32 srq_entries)
 {
-    return world.add_host({.format = format, .batching = scene.batching, .tid = tid, .tid_flows = scene.tid_flows});
+    Host& host =
+        world.add_host({.format = format, .batching = scene.batching, .tid = tid, .tid_flows = scene.tid_flows});
+    return {host, scene.processes ? open_as_process(host, scene.qp, scene.cq_entries)
+                                  : open_in_kernel(host, scene.qp, scene.cq_entries, srq_entries)};
 }
 
 }  // namespace
 
 End::End(Host& owner, QpOptions options, u32 cq_entries, u32 srq_entries)
-    : host(owner), pd(*host.create_pd()), send_cq(*host.create_cq(cq_entries)), recv_cq(*host.create_cq(cq_entries)),
-      srq(srq_entries == 0 ? nullptr : &*host.create_srq(pd, {srq_entries, options.caps.max_recv_sge, 0})),
-      qp(*host.create_qp(pd, send_cq, recv_cq, receiving_from(srq, options)))
+    : End(owner, open_in_kernel(owner, options, cq_entries, srq_entries))
 {
 }
 
@@ -66,9 +71,9 @@ Request End::addressed(Request request, const End& peer, bool ipv6)
 }
 
 Pair::Pair(const Scene& scene)
-    : world(scene.seed), client(add_host(world, scene, scene.format, scene.tid), scene.qp, scene.cq_entries),
-      server(add_host(world, scene, scene.server_format.value_or(scene.format), scene.server_tid.value_or(scene.tid)),
-             scene.qp, scene.cq_entries, scene.server_srq_entries),
+    : world(scene.seed), client(add_end(world, scene, scene.format, scene.tid, 0)),
+      server(add_end(world, scene, scene.server_format.value_or(scene.format), scene.server_tid.value_or(scene.tid),
+                     scene.server_srq_entries)),
       to_server(server.host.link), to_client(client.host.link)
 {
     if (scene.first_psn)

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-// The stage for most tests: two hosts, and a kernel consumer's QP on each. Including this brings the whole simulator.
+// The stage for most tests: two hosts, and a QP on each. Including this brings the whole simulator.
 #pragma once
 
 #include "kunit/host/sim/kernel.h"
+#include "kunit/host/sim/library.h"
 #include "kunit/host/sim/world.h"
 
 namespace sim {
 
-// A QP with a PD and CQs of its own, not yet connected.
-struct End {
-    // With `srq_entries`, the QP receives from an SRQ of its own.
+// Not yet connected.
+struct End : Queues {
+    End(Host& owner, const Queues& queues) : Queues(queues), host(owner) {}
+    // A kernel consumer's. With `srq_entries`, the QP receives from an SRQ of its own.
     explicit End(Host& owner, QpOptions options = {}, u32 cq_entries = 256, u32 srq_entries = 0);
 
     // New memory, with random contents, registered in this end's PD.
@@ -26,11 +28,6 @@ struct End {
     u64 counter(hca_counter which) const { return host.counter(which); }
 
     Host& host;
-    Pd& pd;
-    Cq& send_cq;
-    Cq& recv_cq;
-    Srq* srq;
-    Qp& qp;
 };
 
 struct Scene {
@@ -41,6 +38,7 @@ struct Scene {
     bool tid = false;
     std::optional<bool> server_tid;
     u32 tid_flows = 0;
+    bool processes = false;  // Whether the QPs are processes', or kernel consumers'.
     QpOptions qp;
     u32 cq_entries = 256;
     u32 server_srq_entries = 0;

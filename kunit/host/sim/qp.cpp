@@ -114,7 +114,9 @@ int Qp::try_post_chain(std::span<const Request> chain, size_t* accepted)
 
 void Qp::post(const Request& request)
 {
-    if (const int error = try_post(request))
+    if (library != nullptr)
+        library->post(request);
+    else if (const int error = try_post(request))
         fail("operation " + std::to_string(request.work.operation) + " was refused with " + std::to_string(error));
 }
 
@@ -131,8 +133,12 @@ int Qp::try_receive(const Sges& sges, u64 wr_id)
 
 void Qp::receive(const Sges& sges, u64 wr_id)
 {
-    if (const int error = try_receive(sges, wr_id))
+    if (library != nullptr) {
+        library->receive(sges, wr_id);
+        wake();
+    } else if (const int error = try_receive(sges, wr_id)) {
         fail("a receive was refused with " + std::to_string(error));
+    }
 }
 
 void Qp::doorbell()

@@ -140,7 +140,7 @@ TEST_P(WithAtomics, AnAtomicNeedsEightWritableBytesForItsResult)
 
 TEST_P(WithAtomicWrite, AtomicWriteStoresEightBytesOnce)
 {
-    Pair pair{format()};
+    Pair pair{of_processes()};
     Region& target = pair.server.expose_word(1);
     pair.to_client.drop_next(kReadResponseOnly);
     pair.client.qp.post(atomic_write(pair.client.expose_word(0x0102'0304'0506'0708).sge(), target.at()));
@@ -160,7 +160,7 @@ TEST_P(WithAtomicWrite, AtomicWriteStoresEightBytesOnce)
 TEST_P(WithAtomicWrite, AtomicWriteNeedsAlignmentAndTheRightToWrite)
 {
     for (const bool aligned : {false, true}) {
-        Pair pair{format()};
+        Pair pair{of_processes()};
         Region& target = pair.server.expose(16, aligned ? kAllAccess & ~HCA_REMOTE_WRITE : kAllAccess);
         const Bytes before = target.bytes();
 
@@ -174,7 +174,7 @@ TEST_P(WithAtomicWrite, AtomicWriteNeedsAlignmentAndTheRightToWrite)
 
 TEST_P(WithFlush, FlushIsAnsweredByAnEmptyReadResponse)
 {
-    Pair pair{format()};
+    Pair pair{of_processes()};
     Region& target = pair.server.expose(9000);
     pair.to_client.drop_next(kReadResponseOnly);
 
@@ -192,7 +192,7 @@ TEST_P(WithFlush, FlushIsAnsweredByAnEmptyReadResponse)
 TEST_P(WithFlush, FlushChecksItsRangeAndRights)
 {
     for (int flaw = 0; flaw < 3; ++flaw) {
-        Pair pair{format()};
+        Pair pair{of_processes()};
         Region& target = pair.server.expose(100, flaw == 0 ? kAllAccess & ~HCA_FLUSH_GLOBAL : kAllAccess);
 
         const hca_wc wc = pair.client.execute(

@@ -7,11 +7,18 @@
 namespace sim {
 namespace {
 
+// In the same PD. It needs no library, since nothing is posted to it.
+Qp& another_qp(End& end)
+{
+    return end.qp.library != nullptr ? end.qp.library->another_qp()
+                                     : *end.host.create_qp(end.pd, end.send_cq, end.recv_cq);
+}
+
 // A refusal ends a connection, so each attempt gets one of its own.
 u8 status_of_write(Pair& pair, Remote target, u32 bytes)
 {
     End from{pair.client.host};
-    connect(from.qp, *pair.server.host.create_qp(pair.server.pd, pair.server.send_cq, pair.server.recv_cq));
+    connect(from.qp, another_qp(pair.server));
     return from.execute(write(from.expose(bytes).sge(), target)).status;
 }
 
@@ -118,7 +125,7 @@ TEST_P(EveryFormat, TheDmaRegionOpensTheKernelsOwnAddresses)
 
 TEST_P(WithWindows1, AWindowOpensItsRangeAndKeepsItsRegion)
 {
-    Pair pair{format()};
+    Pair pair{of_processes()};
     Region& region = pair.server.expose(4096, HCA_LOCAL_WRITE | HCA_MAY_BIND);
     Region& window = *pair.server.host.create_window(pair.server.pd, 1);
     const u32 key = next_key(window.key);
@@ -138,7 +145,7 @@ TEST_P(WithWindows1, ABindNeedsTheRegionsLeaveRightsAndRange)
 {
     const std::pair<u32, u64> flaws[] = {{HCA_LOCAL_WRITE, 8}, {HCA_MAY_BIND, 8}, {HCA_LOCAL_WRITE | HCA_MAY_BIND, 9}};
     for (const auto& [access, length] : flaws) {
-        Pair pair{format()};
+        Pair pair{of_processes()};
         const Region& window = *pair.client.host.create_window(pair.client.pd, 1);
         const Remote start = pair.client.expose(8, access).at();
         EXPECT_EQ(pair.client.execute(bind_window(next_key(window.key), start, length, HCA_REMOTE_WRITE)).status,
@@ -148,7 +155,7 @@ TEST_P(WithWindows1, ABindNeedsTheRegionsLeaveRightsAndRange)
 
 TEST_P(WithWindows2, AWindowOfType2OpensOnlyThroughItsQp)
 {
-    Pair pair{format()};
+    Pair pair{of_processes()};
     const Region& region = pair.server.expose(64, HCA_LOCAL_WRITE | HCA_MAY_BIND);
     const Region& source = pair.client.expose(8);
     const u32 key = next_key(pair.server.host.create_window(pair.server.pd, 2)->key);

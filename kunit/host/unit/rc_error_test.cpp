@@ -322,6 +322,23 @@ TEST_P(EveryFormat, ABadPacketInMidSendFailsItsReceive)
     expect_receive_to_fail(pair, HCA_REMOTE_INVALID_REQUEST);
 }
 
+TEST_P(EveryFormat, AKernelConsumerCannotPostWhatOnlyAProcessCan)
+{
+    Pair pair{format()};
+    const Region& region = pair.client.expose_word(0);
+    for (const Request& request :
+         {bind_window(1, region.at(), 8, 0), flush({}, 8, 1, 0), atomic_write(region.sge(), {})})
+        EXPECT_EQ(pair.client.qp.try_post(request), -EINVAL);
+}
+
+TEST_P(EveryFormat, AQpRefusesTheCqsOfAnotherKindOfOwner)
+{
+    Pair pair{of_processes()};
+    End kernel{pair.client.host};
+    EXPECT_EQ(kernel.host.create_qp(kernel.pd, pair.client.send_cq, kernel.recv_cq).error, -EINVAL);
+    EXPECT_EQ(kernel.host.create_qp(pair.client.pd, pair.client.send_cq, kernel.recv_cq).error, -EINVAL);
+}
+
 TEST_P(EveryFormat, AChainStopsAtItsFirstBadRequestAndTheRestRuns)
 {
     Pair pair{format()};

@@ -145,8 +145,11 @@ void spoil(Host& host, Random& random)
                        .scalar = random.chance(0.2)};
 }
 
-void run_seed(u32 format, u64 seed, bool tid)
+// `variant` says which format, whose queues, and whether with TID RDMA. The seed decides the rest.
+void run_seed(const Scene& variant, u64 seed)
 {
+    const u32 format = variant.format;
+    const bool tid = variant.tid;
     Random choices{~seed};
     const u8 depth = choices.pick({1, 4, 16});
     Pair pair{Scene{.format = format,
@@ -154,6 +157,7 @@ void run_seed(u32 format, u64 seed, bool tid)
                     .batching = choices.chance(0.8),
                     .tid = tid,
                     .tid_flows = choices.pick({1U, 3U, 0U}),
+                    .processes = variant.processes,
                     .connection = {.ipv6 = choices.chance(0.3),
                                    .mtu = tid ? choices.pick({512U, 1024U, 4096U}) : choices.pick({256U, 1024U, 4096U}),
                                    .max_rd_atomic = depth,
@@ -182,24 +186,34 @@ void run_seed(u32 format, u64 seed, bool tid)
     EXPECT_EQ(pair.client.host.census().tid_flows + pair.server.host.census().tid_flows, 0U);
 }
 
-void run_seeds(u32 format, bool tid, u64 usual)
+void run_seeds(const Scene& variant, u64 usual)
 {
-    const u64 first = number_from_environment("SOFTHCA_FIRST_SEED", 1 + format * 1'000'000);
+    const u64 first = number_from_environment("SOFTHCA_FIRST_SEED", 1 + variant.format * 1'000'000);
     const u64 end = first + number_from_environment("SOFTHCA_SEEDS", usual);
     for (u64 seed = first; seed < end && !testing::Test::HasFailure(); ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));
-        run_seed(format, seed, tid);
+        run_seed(variant, seed);
     }
 }
 
 TEST_P(EveryFormat, SeededPlainWorkMatchesTheModel)
 {
-    run_seeds(format(), false, 150);
+    run_seeds({.format = format()}, 150);
 }
 
 TEST_P(EveryFormat, SeededTidWorkMatchesTheModel)
 {
-    run_seeds(format(), true, 40);
+    run_seeds({.format = format(), .tid = true}, 40);
+}
+
+TEST_P(EveryFormat, SeededPlainWorkOfProcessesMatchesTheModel)
+{
+    run_seeds({.format = format(), .processes = true}, 100);
+}
+
+TEST_P(EveryFormat, SeededTidWorkOfProcessesMatchesTheModel)
+{
+    run_seeds({.format = format(), .tid = true, .processes = true}, 15);
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ protected:
     Traits traits() const { return traits_of(format()); }
     // A scene for this format, whose QPs are of `type`.
     Scene scene(hca_qp_type type = HCA_QP_RC) const { return {.format = format(), .qp = {.type = type}}; }
+    // Only a process can bind a window, or post a FLUSH or an ATOMIC WRITE.
+    Scene of_processes() const { return {.format = format(), .processes = true}; }
     Scene scene(const Connection& connection) const { return {.format = format(), .connection = connection}; }
 };
 

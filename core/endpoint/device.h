@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+// What all the QPs of one device share.
+#pragma once
+
+#include "core/endpoint/address_table.h"
+#include "core/fault/injector.h"
+#include "core/memory/key_table.h"
+#include "core/queue/format.h"
+
+namespace softhca {
+
+struct Device : Immovable {
+    Device(const Format& queue_format, const hca_device_config& config)
+        : format(queue_format), limits(format.info.limits), batching(config.batching), tid(config.tid),
+          keys(limits, format.key_index_end)
+    {
+    }
+
+    const Format& format;
+    const hca_limits& limits;
+    const bool batching;
+    const bool tid;
+    std::atomic<u32> mtu = 1024;  // The port's active MTU.
+    Injector faults;
+    KeyTable keys;
+    AddressTable addresses;
+};
+
+}  // namespace softhca

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+// The checks that come before any service's own, and the faults that are injected into arriving packets.
+#include "core/endpoint/incoming.h"
+
+namespace softhca {
+
+Incoming::Incoming(Run& run, const hca_arrival& arrival)
+    : run_(run), reader_(arrival, run.bounce(), run.vector, run.counters)
+{
+    const Endpoint& ep = run.ep;
+    const u32 packets = reader_.packets();
+    run.count(hca_rx_batches);
+    run.count(hca_rx_packets, packets);
+    run.count(hca_rx_bytes, arrival.end - arrival.begin);
+
+    if (ep.state() < HCA_RTR || ep.failed()) {
+        run.count(hca_rx_drop_qp_state, packets);
+    } else if (ep.traits.connected() && !reader_.envelope().answers(ep.attr.av)) {
+        run.count(hca_rx_drop_wrong_peer, packets);
+    } else {
+        if (reader_.envelope().congestion_marked)
+            run.count(hca_np_ecn_marked_roce_packets, packets);
+        refused_ = false;
+        ordinary_ = !run.faulty && !run.tracing;
+    }
+}
+
+bool Incoming::next_with_care()
+{
+    if (std::exchange(duplicate_owed_, false) && admit())
+        return true;
+    const Endpoint& ep = run_.ep;
+    while (!refused_ && reader_.next(packet_)) {
+        if (run_.tracing)
+            env_trace_packet(ep.owner, ENV_INBOUND, packet_.opcode, packet_.psn, reader_.packet_bytes());
+        const Fault fault =
+            run_.rules_see(packet_) ? run_.injected(ep.device.faults.incoming(ep.qpn, packet_.opcode)) : Fault{};
+        if (fault.action == Action::kCorrupt)
+            run_.count(hca_rx_icrc_errors);
+        if ((!fault || fault.action == Action::kDuplicate) && admit()) {
+            duplicate_owed_ = fault.action == Action::kDuplicate;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool Incoming::admit()
+{
+    Endpoint& ep = run_.ep;
+    const Role role = packet_.info().role;
+    if (ep.failed() || role == Role::kCongestion) {
+        run_.count(ep.failed() ? hca_rx_drop_qp_state : hca_rp_cnp_ignored);
+        return false;
+    }
+    // A connected QP's first request in RTR raises the Communication Established event.
+    const bool is_request = (packet_.opcode & kServiceMask) != kDatagram && role != Role::kResponse;
+    if (ep.state() == HCA_RTR && ep.traits.connected() && is_request && !std::exchange(ep.established, true))
+        env_qp_event(ep.owner, HCA_EVENT_ESTABLISHED);
+    return true;
+}
+
+}  // namespace softhca

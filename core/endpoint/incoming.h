@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+// The packets of one arrival that a QP's service gets to see: those that are intact, that the QP's state admits, and
+// that no fault rule removes.
+#pragma once
+
+#include "core/endpoint/run.h"
+
+namespace softhca {
+
+class Incoming : Immovable {
+public:
+    Incoming(Run& run, const hca_arrival& arrival);
+
+    // Moves to the next packet. False at the end.
+    bool next()
+    {
+        if (!ordinary_) [[unlikely]]
+            return next_with_care();
+        while (reader_.next(packet_)) {
+            if ((run_.ep.state() == HCA_RTS && packet_.info().role != Role::kCongestion) || admit())
+                return true;
+        }
+        return false;
+    }
+
+    const Packet& packet() const { return packet_; }
+    const TrainReader& reader() const { return reader_; }
+
+private:
+    bool next_with_care();
+    bool admit();
+
+    Run& run_;
+    TrainReader reader_;
+    Packet packet_;
+    bool refused_ = true;    // The whole arrival.
+    bool ordinary_ = false;  // Not refused, not traced and under no fault rule.
+    bool duplicate_owed_ = false;
+};
+
+}  // namespace softhca

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+// Sending a packet and taking a receive, with the faults that may be injected into each.
+#include "core/endpoint/run.h"
+
+namespace softhca {
+
+Run::Run(Endpoint& endpoint, const hca_run& given)
+    : ep(endpoint), now{given.now}, tracing(given.tracing), faulty(ep.device.faults.armed()),
+      counters(ep.counters, given.counters), scratch_(*static_cast<Scratch*>(given.scratch)),
+      budget_(given.send_budget), memory(ep.device.keys, ep.serial),
+      writer({ep.owner, ep.next_ip_id, ep.device.batching, tracing}, vector, counters),
+      completions(ep, scratch_.completions, counters, tracing)
+{
+}
+
+[[gnu::flatten]] Sent Run::send(const Packet& packet, const Payload& payload)
+{
+    if (rules_see(packet)) [[unlikely]] {
+        if (const Fault fault = injected(ep.device.faults.outgoing(ep.qpn, packet.opcode)))
+            return send_with_fault(packet, payload, fault);
+    }
+    return build(packet, payload);
+}
+
+Sent Run::build(const Packet& packet, const Payload& payload)
+{
+    if (!writer.open(packet, payload.bytes.size() + payload.length))
+        return Sent::kLater;
+    if (!payload.bytes.empty())
+        writer.append(payload.bytes.data(), payload.bytes.size());
+    const auto append = [&](std::span<const u8> piece) { writer.append(piece.data(), piece.size()); };
+    if (!memory.for_each_piece(payload.buffer, payload.offset, payload.length, append))
+        return Sent::kUnreadable;
+    writer.close();
+    return Sent::kYes;
+}
+
+// The packet travels in a train of its own, which is then spoiled.
+[[gnu::noinline]] Sent Run::send_with_fault(const Packet& packet, const Payload& payload, Fault fault)
+{
+    if (fault.action == Action::kDrop)
+        return Sent::kYes;
+    writer.flush();
+    const Sent sent = build(packet, payload);
+    if (sent != Sent::kYes)
+        return sent;
+    if (fault.action == Action::kDuplicate)
+        (void)build(packet, payload);
+    if (fault.action == Action::kCorrupt)
+        writer.corrupt_last();
+    writer.flush(fault.action == Action::kDelay ? fault.value : 0);
+    return Sent::kYes;
+}
+
+bool Run::take_receive()
+{
+    if (ep.receive.holding())
+        return true;
+    const Fetched fetched = ep.receive.fetch(*ep.queues, ep.srq);
+    if (fetched == Fetched::kCorrupt)
+        ep.fail("its receive ring is corrupt", HCA_EVENT_QP_FATAL);
+    else if (fetched == Fetched::kNothing)
+        count(hca_out_of_buffer);
+    else if (const Fault fault = faulty ? injected(ep.device.faults.receive(ep.qpn)) : Fault{})
+        ep.receive.request().status = fault.value;
+    return fetched == Fetched::kRequest;
+}
+
+}  // namespace softhca

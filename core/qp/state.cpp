@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+// The verbs that change a QP's state, and those that report it.
+#include "core/qp/qp.h"
+
+namespace softhca {
+
+Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
+{
+    Endpoint& ep = endpoint_;
+    Result<bool> was_doorbell = doorbells_ != nullptr ? doorbells_->intercept_modify(attr, mask) : false;
+    if (!was_doorbell || *was_doorbell)
+        return was_doorbell.error();
+    if ((mask & HCA_ATTR_STATE) != 0 && attr.state > HCA_ERR)
+        return Errno::kInvalid;
+    if ((mask & HCA_ATTR_MAX_DEST_RD_ATOMIC) != 0)
+        TRY(service_->reserve_responder_resources(ep, attr.max_dest_rd_atomic));
+
+    const InGate gate{ep};
+    const hca_qp_state previous = ep.state();
+    const hca_qp_state next = (mask & HCA_ATTR_STATE) != 0 ? static_cast<hca_qp_state>(attr.state) : previous;
+    TRY(check_modify(ep, next, attr, mask));
+    copy_attributes(ep.attr, attr, mask);
+    ep.attr.en_sqd_async_notify = (mask & HCA_ATTR_EN_SQD_ASYNC_NOTIFY) != 0 && attr.en_sqd_async_notify;
+    ep.attr.sq_draining = previous == HCA_RTS && next == HCA_SQD;
+    if ((mask & HCA_ATTR_AV) != 0)
+        ep.source_port = source_port_for(attr.av.flow_label, ep.qpn, ep.attr.dest_qp_num);
+
+    ep.move_to(next, "its owner changed its state");
+    if (next == HCA_RESET)
+        reset();
+    service_->modified(ep, previous);
+    notice_drain();
+    env_qp_wake(ep.owner);
+    return Errno::kOk;
+}
+
+void Qp::reset()
+{
+    Endpoint& ep = endpoint_;
+    {
+        // Whoever posts after this sees the state, and is refused.
+        const Guard barrier{ep.queues->post_lock()};
+    }
+    ep.receive.abandon();
+    ep.sends.clear();
+    ep.queues->reset();
+    ep.attr = {};
+    ep.owed_event.reset();
+    ep.established = false;
+    ep.budget = {};
+    ep.path = {};
+    failed_at_ = kNever;
+    last_wqe_reported_ = false;
+}
+
+// In SQD the send queue has drained once the requests that had started have finished.
+void Qp::notice_drain()
+{
+    Endpoint& ep = endpoint_;
+    if (!ep.attr.sq_draining || (ep.state() == HCA_SQD && ep.sends.has_started()))
+        return;
+    ep.attr.sq_draining = false;
+    if (ep.attr.en_sqd_async_notify && ep.state() == HCA_SQD)
+        env_qp_event(ep.owner, HCA_EVENT_SQ_DRAINED);
+}
+
+void Qp::query(hca_qp_attr& attr, hca_qp_caps& caps)
+{
+    const InGate gate{endpoint_};
+    caps = endpoint_.caps;
+    attr = endpoint_.attr;
+    attr.state = attr.current_state = endpoint_.state();
+    service_->query(endpoint_, attr);
+}
+
+void Qp::count_into(u64* counters)
+{
+    const InGate gate{endpoint_};
+    endpoint_.counters = counters;
+}
+
+void Qp::report(struct hca_qp_report& report)
+{
+    const Endpoint& ep = endpoint_;
+    const InGate gate{ep};
+    report = {
+        .format = ep.device.format.info.name,
+        .tid = "off",
+        .waiting_for =
+            ep.state() == HCA_RTS ? (ep.sends.empty() ? "work" : "room in the network") : "a change of state",
+        .failure = ep.failure,
+        .cwnd = ep.path.cwnd(),
+        .requests_in_flight = static_cast<u32>(ep.sends.started() - ep.sends.head()),
+        .retries_left = ep.budget.retries,
+        .rnr_retries_left = ep.budget.rnr_retries,
+    };
+    service_->report(ep, report);
+}
+
+}  // namespace softhca

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+// The RC responder's sequence checks and acknowledgements.
+#include "core/rc/responder.h"
+
+namespace softhca::rc {
+namespace {
+
+Verdict injected_verdict(Run& run, const Packet& packet)
+{
+    const Fault fault = run.injected(run.ep.device.faults.answer(run.ep.qpn, packet.opcode));
+    if (!fault)
+        return {};
+    if (fault.action == Action::kRnr)
+        return Verdict::not_ready();
+    return {.syndrome = static_cast<u8>(fault.value), .cause = "a fault rule refused a request"};
+}
+
+// An error that ends the connection shows in the completion of the receive that its message uses, if there is one. Only
+// otherwise is it an affiliated event.
+Verdict blame_receive(Run& run, const Packet& packet, Verdict verdict)
+{
+    const bool denied = verdict.syndrome == kNakRemoteAccess;
+    const bool needs_receive = denied && packet.info().operation == HCA_WRITE_IMM;
+    if (verdict.completed || !(run.ep.receive.holding() || (needs_receive && run.take_receive())))
+        return verdict;
+    run.completions.fail_receive(denied ? HCA_LOCAL_ACCESS_ERROR : HCA_REMOTE_INVALID_REQUEST);
+    verdict.completed = true;
+    return verdict;
+}
+
+}  // namespace
+
+// The memory stays, since a modify that has reserved it may be waiting for the gate.
+void Responder::reset()
+{
+    saved_.forget_all();
+    SavedResponses kept = std::move(saved_);
+    *this = {};
+    saved_ = std::move(kept);
+}
+
+void Responder::receive(Run& run, const Packet& packet)
+{
+    const bool ready = finish_message(run);
+    if (!fatal_.accepted()) [[unlikely]]
+        return run.count(hca_rx_drop_qp_state);
+    const s32 ahead = expected_.distance_to(packet.psn);
+    if (ahead < 0) [[unlikely]]
+        return on_duplicate(run, packet, Psn{expected_.count() + ahead});
+    if (ahead > 0 || !ready) [[unlikely]]
+        return on_gap(run, expected_ + ahead);
+
+    if (const Verdict verdict = execute(run, packet); !verdict.accepted()) [[unlikely]]
+        return refuse(run, packet, verdict);
+    gap_reported_ = false;
+    // A late packet has closed the gap, but those that were dropped beyond it must still come again.
+    if (nak_owed_ != 0) [[unlikely]]
+        nak_owed_ = furthest_dropped_ < expected_ ? 0 : kNakSequence;
+}
+
+// Until this returns true, later requests are dropped as if beyond a gap, and the NAK for them waits with the ACK.
+bool Responder::finish_message(Run& run)
+{
+    if (!message_.unfinished()) [[likely]]
+        return true;
+    fatal_ = message_.finish(run);
+    if (!fatal_.accepted())
+        expected_ = *last_data_;
+    run.completions.publish();
+    return !message_.unfinished() && !run.ep.failed();
+}
+
+// A duplicate is not executed again. A READ or an atomic gets its response again, and anything else an ACK.
+void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
+{
+    run.count(hca_duplicate_request);
+    if (!kAnsweredOperations.has(packet.info().operation))
+        ack_owed_ = true;
+    else if (!saved_.replay(run.ep, packet, psn))
+        run.count(hca_rx_drop_unexpected);
+}
+
+void Responder::on_gap(Run& run, Psn psn)
+{
+    run.count(hca_out_of_sequence);
+    if (gap_reported_)
+        return;
+    furthest_dropped_ = nak_owed_ != 0 ? max(furthest_dropped_, psn) : psn;
+    if (nak_owed_ == 0)
+        nak_owed_ = kNakSequence;
+}
+
+Verdict Responder::execute(Run& run, const Packet& packet)
+{
+    const OpcodeInfo& info = packet.info();
+    if (run.faulty) [[unlikely]] {
+        if (const Verdict verdict = injected_verdict(run, packet); !verdict.accepted())
+            return verdict;
+    }
+    if (!run.ep.device.format.peer_operations.has(info.operation))
+        return Verdict::invalid("the peer used an opcode that this QP does not support");
+    if (kAnsweredOperations.has(info.operation))
+        return answer(run, packet);
+
+    const Verdict verdict = message_.accept(run, packet);
+    if (verdict.accepted()) {
+        last_data_ = expected_;
+        expected_ += 1;
+        msn_ += info.last ? 1 : 0;
+        ack_owed_ |= packet.ack_request;
+    }
+    return verdict;
+}
+
+Verdict Responder::answer(Run& run, const Packet& packet)
+{
+    if (message_.in_progress())
+        return Verdict::invalid("the peer's opcodes were out of order");
+    if (saved_.unfinished() >= run.ep.attr.max_dest_rd_atomic)
+        return Verdict::beyond_max_dest_rd_atomic();
+    u64 original = 0;
+    const Verdict verdict = perform_remote_operation(run, packet, original);
+    if (verdict.accepted()) {
+        const u32 packets = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
+        saved_.add(packet, expected_, packets, ++msn_, original);
+        expected_ += packets;
+        ack_owed_ = false;
+    }
+    return verdict;
+}
+
+void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
+{
+    if (verdict.syndrome != kRnrNak && verdict.syndrome != kNakSequence) {
+        fatal_ = blame_receive(run, packet, verdict);
+        return;
+    }
+    if (nak_owed_ == 0)
+        furthest_dropped_ = expected_;
+    nak_owed_ = verdict.syndrome | (verdict.syndrome == kRnrNak ? run.ep.attr.min_rnr_timer : 0);
+    gap_reported_ = false;
+}
+
+void Responder::respond(Run& run)
+{
+    if ((saved_.any_owed() && !send_responses(run)) || !finish_message(run))
+        return;
+    if (!fatal_.accepted()) [[unlikely]] {
+        if (send_acknowledge(run, expected_, fatal_.syndrome))
+            fail_responder(run, fatal_);
+    } else if (nak_owed_ != 0) [[unlikely]] {
+        if (!send_acknowledge(run, expected_, nak_owed_))
+            return;
+        run.count(nak_owed_ == kNakSequence ? hca_tx_seq_naks : hca_tx_rnr_naks);
+        nak_owed_ = 0;
+        gap_reported_ = true;
+        ack_owed_ = false;
+    } else if (ack_owed_ && last_data_) {
+        ack_owed_ = !send_acknowledge(run, *last_data_, kAck);
+    }
+}
+
+// A READ whose region has gone normally fails this QP. A duplicate READ does not: the first response may have arrived
+// after all, and the application was then right to deregister. It gets a NAK, which a peer that is done will ignore.
+bool Responder::send_responses(Run& run)
+{
+    while (const std::optional<SavedResponses::Response> failed = saved_.transmit(run)) {
+        if (failed->sent_once) {
+            send_acknowledge(run, failed->next, kNakRemoteAccess);
+        } else {
+            saved_.forget_all();
+            expected_ = failed->next;
+            fatal_ = Verdict::denied();
+        }
+    }
+    return !saved_.any_owed();
+}
+
+bool Responder::send_acknowledge(Run& run, Psn psn, u8 syndrome) const
+{
+    Packet packet = run.ep.packet_for_peer(kAcknowledge, psn);
+    packet.syndrome = syndrome;
+    packet.msn = msn_;
+    return run.send(packet) == Sent::kYes;
+}
+
+}  // namespace softhca::rc

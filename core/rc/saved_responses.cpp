@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+// Sends READ responses from memory as it is now, and atomic responses from their saved results.
+#include "core/rc/saved_responses.h"
+
+namespace softhca::rc {
+namespace {
+
+// FLUSH and ATOMIC WRITE are answered like an empty READ.
+Sent send_next(Run& run, const SavedResponses::Response& response)
+{
+    const Endpoint& ep = run.ep;
+    const bool is_atomic = kAtomics.has(kOpcodes[response.request_opcode].operation);
+    const auto index = static_cast<u32>(response.next - response.start);
+    const u32 offset = index * ep.mtu();
+    const u32 bytes = min(response.source.length - offset, ep.mtu());
+    const u8 opcode =
+        is_atomic ? u8{kAtomicAcknowledge} : read_response_opcode(position_of(index, response.end - response.start));
+
+    Packet packet = ep.packet_for_peer(opcode, response.next);
+    packet.syndrome = kAck;
+    packet.msn = response.msn;
+    packet.swap_add = response.original;
+    run.charge(bytes);
+    return run.send(packet,
+                    {.buffer = {{&response.source, 1}, ep.pd, HCA_REMOTE_READ}, .offset = offset, .length = bytes});
+}
+
+}  // namespace
+
+// A peer whose max_rd_atomic is above our max_dest_rd_atomic gets away with it as long as we answer quickly, so a few
+// more are kept than were asked for.
+Errno SavedResponses::reserve(const Endpoint& ep, u32 count)
+{
+    constexpr u32 kLeast = 16;
+    Array<Response> larger;
+    TRY(larger.allocate(std::bit_ceil(max(count, kLeast))));
+    const InGate gate{ep};
+    if (larger.size() > ring_.size()) {
+        for (u64 i = begin_; i != end_; ++i)
+            larger[i & (larger.size() - 1)] = at(i);
+        std::swap(ring_, larger);
+    }
+    return Errno::kOk;
+}
+
+u32 SavedResponses::unfinished() const
+{
+    u32 count = 0;
+    for (u64 i = oldest_owed_; i != end_; ++i)
+        count += at(i).sent_once ? 0 : 1;
+    return count;
+}
+
+void SavedResponses::add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original)
+{
+    if (end_ - begin_ == ring_.size())
+        oldest_owed_ = max(oldest_owed_, ++begin_);
+    at(end_++) = {
+        .first = psn,
+        .end = psn + packets,
+        .start = psn,
+        .next = psn,
+        .source = request.opcode == kReadRequest ? request.remote : Sge{},
+        .original = original,
+        .msn = msn,
+        .request_opcode = request.opcode,
+    };
+}
+
+bool SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
+{
+    for (u64 i = begin_; i != end_; ++i) {
+        Response& response = at(i);
+        if (psn < response.first || !(psn < response.end) || response.request_opcode != request.opcode)
+            continue;
+        if (request.opcode == kReadRequest) {
+            if (psn + ep.packets_for(request.remote.length) != response.end)
+                return false;
+            response.source = request.remote;
+        }
+        response.start = response.next = psn;
+        oldest_owed_ = min(oldest_owed_, i);
+        return true;
+    }
+    return false;
+}
+
+std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
+{
+    for (; oldest_owed_ != end_; ++oldest_owed_) {
+        Response& response = at(oldest_owed_);
+        while (response.owed()) {
+            const Sent sent = run.may_work() ? send_next(run, response) : Sent::kLater;
+            if (sent == Sent::kLater)
+                return {};
+            if (sent == Sent::kUnreadable) {
+                const Response failed = response;
+                response.next = response.end;
+                return failed;
+            }
+            response.next += 1;
+        }
+        response.sent_once = true;
+    }
+    return {};
+}
+
+}  // namespace softhca::rc

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+// The responder's resources: the responses to READs and atomics that it owes, and those that it may be asked for again.
+#pragma once
+
+#include "core/endpoint/run.h"
+
+namespace softhca::rc {
+
+class SavedResponses {
+public:
+    struct Response {
+        Psn first, end;  // All the PSNs that the request took.
+        Psn start;       // Where the transmission under way began.
+        Psn next;        // And how far it has come.
+        Sge source;      // For a READ, the data from `start` on.
+        u64 original;    // For an atomic.
+        u32 msn;
+        u8 request_opcode;
+        bool sent_once;
+
+        bool owed() const { return next < end; }
+    };
+
+    // Makes sure that `count` responses can be kept. It may sleep, and takes the gate itself.
+    Errno reserve(const Endpoint& ep, u32 count);
+
+    // Those that have never been sent whole, which is what max_dest_rd_atomic limits.
+    u32 unfinished() const;
+    bool any_owed() const { return oldest_owed_ != end_; }
+
+    // Forgets the oldest, if there is no room.
+    void add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original);
+    // Owes the response to a repeated request again. False if it is not one that was saved.
+    [[nodiscard]] bool replay(const Endpoint& ep, const Packet& request, Psn psn);
+
+    // Sends what is owed, oldest first. Returns the response whose region could not be read, which is then not owed.
+    std::optional<Response> transmit(Run& run);
+    void forget_all() { begin_ = oldest_owed_ = end_; }
+
+private:
+    Response& at(u64 index) const { return ring_[index & (ring_.size() - 1)]; }
+
+    Array<Response> ring_;
+    u64 begin_ = 0;
+    u64 oldest_owed_ = 0;
+    u64 end_ = 0;
+};
+
+}  // namespace softhca::rc

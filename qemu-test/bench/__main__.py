@@ -9,13 +9,11 @@ import time
 from pathlib import Path
 
 from bench import report
-from bench.drivers import DRIVERS, Driver, Link
+from bench.drivers import DRIVERS, SIW_SOURCES, Driver, Link
 from bench.report import Line
 from bench.rows import ROWS, Row
 from rig import Guest, Machine, Pair, artifacts
-from rig.machine import accelerator
-
-MACHINE = Machine()
+from rig.machine import accelerator, kernel_name
 
 
 def _parse() -> argparse.Namespace:
@@ -24,6 +22,8 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--rows", default="*", help="names or shell patterns, with commas between (default: all)")
     parser.add_argument("--drivers", help=f"some of {', '.join(DRIVERS)}, with commas between, or 'all' "
                                           "(default: each row's usual ones)")
+    parser.add_argument("--kernel", type=kernel_name, default=Machine.kernel,
+                        help="the guest's kernel, and so rxe's: backports has the newest (default: %(default)s)")
     parser.add_argument("--repeats", type=int, default=3, help="samples for each cell (default: 3)")
     parser.add_argument("--duration", type=int, default=1, help="seconds for each sample (default: 1)")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIRECTORY",
@@ -38,18 +38,19 @@ def _parse() -> argparse.Namespace:
     if unknown := unknown + [name for name in asked if name not in DRIVERS]:
         parser.error(f"there is no such row or driver: {', '.join(unknown)}")
     options.cells = [(row, name) for row in ROWS if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)
-                     for name in asked or row.usual if name in row.usual + row.others]
+                     for name in asked or row.usual if name in row.usual + row.others
+                     and (name != "siw" or options.kernel in SIW_SOURCES)]
     if not options.cells:
         parser.error("none of those rows applies to those drivers")
     return options
 
 
 class Bench:
-    def __init__(self, cells: list[tuple[Row, str]], seconds: int) -> None:
+    def __init__(self, machine: Machine, cells: list[tuple[Row, str]], seconds: int) -> None:
         self.lines = [Line(row, figure) for row in dict(cells) for figure in row.figures]
         self._cells = cells
         self._seconds = seconds
-        self._guest = Guest(MACHINE)
+        self._guest = Guest(machine)
 
     def close(self) -> None:
         self._guest.close()
@@ -80,7 +81,7 @@ class Bench:
             else:
                 print(f"{driver.name} did not unload cleanly: {failure}\n{self._guest.console()}", file=sys.stderr)
                 self._record_failure(driver, next(row for row, name in self._cells if name == driver.name))
-            self._guest = Guest(MACHINE)
+            self._guest = Guest(self._guest.machine)
 
     def _take_row(self, driver: Driver, pair: Pair, link: Link, row: Row) -> None:
         if row.link.loss != link.loss:
@@ -107,7 +108,7 @@ def _setting(options: argparse.Namespace) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpus = "under KVM" if accelerator() == "kvm" else "emulated (qemu64)"
     return {"Host": model[1] if model else "unknown",
-            "Guest": f"Linux {artifacts.kernel(MACHINE.kernel).release}, {MACHINE.cpus} CPUs, {cpus}",
+            "Guest": f"Linux {artifacts.kernel(options.kernel).release}, {Machine.cpus} CPUs, {cpus}",
             "Link": "a veth pair, MTU 1500 unless stated",
             "Samples": f"{options.repeats} of {options.duration} s"}
 
@@ -115,7 +116,7 @@ def _setting(options: argparse.Namespace) -> dict[str, str]:
 def main() -> int:
     options = _parse()
     start = time.monotonic()
-    bench = Bench(options.cells, options.duration)
+    bench = Bench(Machine(options.kernel), options.cells, options.duration)
     try:
         for number in range(options.repeats):
             print(f"round {number + 1} of {options.repeats}, at {time.monotonic() - start:.0f} s", file=sys.stderr)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from rig import Guest, Pair, artifacts, pair
 
+SIW_SOURCES = {"6.12": "source", "backports": "source-backports"}  # On other kernels siw is left out.
+
 
 @dataclass(frozen=True)
 class Link:
@@ -40,12 +42,14 @@ class Driver:
 
 @functools.cache
 def _siw(kernel_name: str) -> artifacts.Module:
-    """Debian's kernel lacks siw. Built from Debian's source, it can be measured on the same kernel as the rest."""
+    """Debian's kernels lack siw. Built from Debian's source, it can be measured on the same kernel as the rest."""
     kernel = artifacts.kernel(kernel_name)
     tree = artifacts.BUILD_DIR / f"siw-{kernel.directory.name}"
     if not (tree / "siw.ko").exists():
-        shutil.copytree(artifacts.kernel("source").directory / "drivers/infiniband/sw/siw", tree, dirs_exist_ok=True)
-        artifacts.on_host("make", "-j2", "-C", kernel.directory / "build", f"M={tree}", "CONFIG_RDMA_SIW=m", "modules")
+        source = artifacts.kernel(SIW_SOURCES[kernel_name]).directory
+        shutil.copytree(source / "drivers/infiniband/sw/siw", tree, dirs_exist_ok=True)
+        artifacts.in_root(kernel.toolchain, "make", "-j2", "-C", kernel.directory / "build", f"M={tree}",
+                          "CONFIG_RDMA_SIW=m", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
     artifacts.on_host("objcopy", "--strip-debug", tree / "siw.ko", artifacts.scratch() / "siw.ko")
     return artifacts.Module.at(artifacts.scratch() / "siw.ko")
 

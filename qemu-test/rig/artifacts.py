@@ -29,12 +29,18 @@ def on_host(*command: str | Path, show_progress: bool = False) -> str:
     return done.stdout.strip()
 
 
+def in_root(root: Path, *command: str | Path) -> str:
+    """Like `on_host`, with the programs of another root."""
+    return on_host(ROOT / "scripts/in-root", root, *command)
+
+
 def _from_places(variable: str) -> str:
     return on_host("bash", "-c", f'. "$0"; echo "${variable}"', ROOT / "scripts/places.sh")
 
 
 CACHE = Path(_from_places("cache"))
 BUILD_DIR = Path(_from_places("build_dir"))
+HOST_SUITE = _from_places("host_suite")
 DEFAULT_KERNEL = _from_places("default_kernel")
 
 
@@ -68,12 +74,16 @@ class Kernel:
     @property
     def user_space(self) -> Path:
         """The root whose programs and libraries the guest runs."""
-        own = self.directory / "root"
-        return own.resolve() if own.exists() else Path("/")
+        return self._root("root")
 
-    def run_natively(self, *command: str | Path) -> str:
-        """Runs one of those programs on the host, which is much quicker than in a guest."""
-        return on_host(ROOT / "scripts/in-root", self.user_space, *command)
+    @property
+    def toolchain(self) -> Path:
+        """The root in which its modules are built."""
+        return self._root("toolchain")
+
+    def _root(self, link: str) -> Path:
+        own = self.directory / link
+        return own.resolve() if own.exists() else Path("/")
 
 
 @functools.cache

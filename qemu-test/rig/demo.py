@@ -25,7 +25,7 @@ def _show(guest: Guest) -> int:
 
 def main() -> int:
     machine = Machine()
-    print(f"Building softhca for Linux {machine.kernel} and booting it...", flush=True)
+    print(f"Building softhca for the {machine.kernel} kernel and booting it...", flush=True)
     return in_fresh_guest(machine, _show)
 
 

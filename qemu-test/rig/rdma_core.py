@@ -38,7 +38,7 @@ def _unpacked(kernel: artifacts.Kernel) -> Path:
         if not file.name.startswith(FOR_ONE_VENDOR):
             content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             (package / file.name.removesuffix(".gz")).write_bytes(content)
-    kernel.run_natively("/usr/bin/python3", "-m", "compileall", "-q", package)
+    artifacts.in_root(kernel.user_space, "/usr/bin/python3", "-m", "compileall", "-q", package)
     return package
 
 

@@ -34,7 +34,7 @@ deb: ## Build the DKMS package, softhca-dkms_VERSION_all.deb
 
 setup: ## Install missing packages, and fetch or build the current guest kernels
 	@scripts/install-packages guest kernel native test
-	@for kernel in 6.12 6.1 debug; do scripts/provide-kernel --refresh $$kernel || exit; done
+	@for kernel in 6.12 6.1 backports debug; do scripts/provide-kernel --refresh $$kernel || exit; done
 
 demo: ## Run perftest between two devices in a guest
 	@scripts/install-packages guest

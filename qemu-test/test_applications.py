@@ -97,6 +97,8 @@ def test_nfs(guest, connect):
     assert sum(end.counters()["rx_bytes"] for end in pair.ends) > 16 << 20
 
 
+@pytest.mark.full
+@pytest.mark.ucx
 def test_ucx(connect_guests):
     """The server takes its settings from the client, the device's name too. So each needs a guest of its own."""
     pair = connect_guests("softhca", "softhca")
@@ -116,6 +118,7 @@ def test_libfabric(connect, options):
     assert pair.server.counters()["rx_bytes"] >= 20 * 65536
 
 
+@pytest.mark.ucx
 def test_mpi_all_reduce(guest, connect):
     """A rank in each namespace, each under a host name of its own, with no transport but ours."""
     pair = connect()

@@ -75,6 +75,7 @@ def assert_nothing_is_left(guest, *directories):
     assert "softhca" not in guest.run("cat /lib/modules/*/modules.alias /lib/modules/*/modules.dep").stdout
 
 
+@pytest.mark.full
 def test_install_from_a_clone(system):
     clone = fresh_directory("clone")
     on_host("git", "clone", "--quiet", f"file://{ROOT}", clone)
@@ -116,7 +117,7 @@ def test_dkms_package(system):
 
 
 @pytest.mark.parametrize("setting, complaint", [
-    ("VERSION=5", "Linux 5.12 is not supported: use 6.1 to 6.12"),
+    ("VERSION=5", "Linux 5.12 is not supported: use 6.1 or later"),
     ("CC=gcc -D__GNUC__=11 -w", "must be GCC 12 or later"),
 ])
 def test_unsupported_build_gets_one_message(tmp_path, setting, complaint):
@@ -126,6 +127,20 @@ def test_unsupported_build_gets_one_message(tmp_path, setting, complaint):
     assert done.returncode != 0
     [message] = [line for line in done.stderr.splitlines() if not line.startswith("make")]
     assert complaint in message
+
+
+@pytest.mark.parametrize("release, option, refusal, warning", [
+    ("6.1", "", "", ""), ("6.19", "", "", ""), ("7.3", "", "", ""),
+    ("7.10", "", "", "Linux 7.10 is untested"),
+    ("6.0", "", "Linux 6.0 is not supported", ""),
+    ("6.12", "CONFIG_PREEMPT_RT=y", "it was built with CONFIG_PREEMPT_RT", ""),
+])
+def test_which_kernels_are_accepted(tmp_path, release, option, refusal, warning):
+    config = tmp_path / "config"
+    config.write_text((artifacts.kernel("6.12").directory / "build/include/config/auto.conf").read_text() + option)
+    done = subprocess.run([ROOT / "scripts/check-toolchain", release, config, "gcc"], text=True, capture_output=True)
+    for expected, printed in ((refusal, done.stdout), (warning, done.stderr)):
+        assert expected in printed if expected else printed == ""
 
 
 def test_missing_headers_get_one_message(tmp_path):

@@ -30,13 +30,14 @@ def assert_refused(guest, command, error, cause):
     assert devices(guest) == devices_before
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_taken_udp_port_is_refused(guest):
+    """An older rxe takes the port as it loads, and a newer one with its first device."""
     guest.load()
-    guest.run(f"{DUMMY}; modprobe rdma_rxe")
+    guest.run(f"{DUMMY}; modprobe rdma_rxe; ip link add dummy2 up type dummy; rdma link add rxe0 type rxe netdev dummy2")
     assert_refused(guest, ADD, errno.EADDRINUSE, "4791")
 
-    guest.run(f"rmmod rdma_rxe; {ADD}")
+    guest.run(f"rdma link del rxe0; rmmod rdma_rxe; {ADD}")
     assert devices(guest) == ["hca0"]
 
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from rig import perftest
+from rig import LINK_TYPES, Machine, perftest
+from rig.pair import connect as connect_in
 
 LARGEST_FRAME = 1514
 EITHER_WAY = [("softhca", "rxe"), ("rxe", "softhca")]
@@ -52,7 +53,7 @@ def test_perftest_bandwidth_travels_in_batches(connect):
         assert move_bulk_data(pair, program) > 4 * LARGEST_FRAME, program
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_perftest_latency_and_atomics(connect):
     pair = connect()
     for program in ("ib_send_lat", "ib_write_lat", "ib_read_lat", "ib_atomic_lat -A CMP_AND_SWAP",
@@ -87,12 +88,30 @@ def test_traffic_under_kasan_and_lockdep(connect):
     rping(pair, ipv6=True)
 
 
+@pytest.mark.full
 @pytest.mark.machine(cpu="max")
 def test_vector_crc_agrees_with_rxe(guest, connect):
     assert "pclmulqdq" in guest.run("cat /proc/cpuinfo").stdout
     pair = connect("rxe", "softhca", split=True)
     rping(pair)
     pingpong(pair, "ibv_rc_pingpong -e -s 20001")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("machine", [Machine(kernel_arguments="ipv6.disable=1"), Machine("debug-backports")],
+                         ids=["disabled", "not built"])
+def test_a_kernel_without_ipv6(boot, machine):
+    guest = boot(machine)
+    assert not guest.has_ipv6
+    for link_type in LINK_TYPES:
+        pair = connect_in(guest, link_type)
+        move_bulk_data(pair, "ib_write_bw")
+        rping(pair)
+        # The first GID is link-local all the same.
+        _, client = pair.run("ibv_rc_pingpong -d {device} -g 0 -n 1", f"ibv_rc_pingpong -d {{device}} -g 0 -n 1 "
+                             f"{pair.server.ipv4}", check=False)
+        assert client.status != 0
+        guest.reset()
 
 
 def test_gso_0_sends_single_packets(connect):
@@ -102,7 +121,7 @@ def test_gso_0_sends_single_packets(connect):
     rping(pair)
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 @pytest.mark.parametrize("server, client", EITHER_WAY)
 def test_rxe_interoperates(connect, server, client):
     exchange_everything(connect(server, client, split=True))

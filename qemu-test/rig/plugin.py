@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """The pytest side of the rig: fixtures, guests that outlast a test, and verdicts drawn from the kernel's console."""
 
+import dataclasses
 import functools
 import socket
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
-from _pytest.terminal import TerminalReporter
 
 from rig import artifacts, pair
 from rig.guest import Guest
@@ -18,17 +19,18 @@ from rig.machine import Machine, kernel_name
 ATTEMPTS = 3
 IDLE_GUESTS = pytest.StashKey[dict[Machine, Guest]]()
 GUESTS_OF_TEST = pytest.StashKey[list[Guest]]()
-RERUN = pytest.StashKey[list[str]]()
+USUAL_KERNEL = "6.12"  # Where a test runs unless its `kernels` mark names others.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--kernel", type=kernel_name, action="append", default=[],
                      help="run every test on this kernel, whatever its `kernels` mark says; may be repeated")
+    parser.addoption("--usual-kernel", type=kernel_name, default=Machine.kernel,
+                     help=f"run only the tests that {USUAL_KERNEL} would get, and on this kernel instead")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[IDLE_GUESTS] = dict[Machine, Guest]()
-    config.stash[RERUN] = list[str]()
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -45,10 +47,34 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("kernel", chosen)
 
 
+def _machine_of(item: pytest.Item) -> Machine | None:
+    """None for a test that needs no guest, or picks its own."""
+    if "kernel" not in getattr(item, "fixturenames", ()):
+        return None
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    mark = item.get_closest_marker("machine")
+    return Machine(parameters.get("kernel", USUAL_KERNEL), **(mark.kwargs if mark else {}))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Gives all the tests of an unusual machine to one worker, so that it boots once. They start first, being long."""
+    machines = {item: _machine_of(item) for item in items}
+    if config.getoption("usual_kernel") != USUAL_KERNEL and not config.getoption("kernel"):
+        suited = [item for item, machine in machines.items() if machine and machine.kernel == USUAL_KERNEL]
+        config.hook.pytest_deselected(items=[item for item in items if item not in suited])
+        items[:] = suited
+    unusual = [machine for machine in dict.fromkeys(machines.values()) if machine not in (None, Machine(USUAL_KERNEL))]
+    for item in items:
+        if (machine := machines[item]) and machine in unusual:
+            item.add_marker(pytest.mark.xdist_group(f"machine{unusual.index(machine)}"))
+    items.sort(key=lambda item: machines[item] not in unusual)
+
+
 @pytest.fixture
 def kernel() -> str:
     """The name of the guest's kernel. The `kernels` mark runs a test on others."""
-    return Machine.kernel
+    return USUAL_KERNEL
 
 
 @pytest.fixture
@@ -63,6 +89,8 @@ def boot(request: pytest.FixtureRequest) -> Callable[..., Guest]:
                 used.close()
 
     def obtain(machine: Machine, cable: socket.socket | None = None) -> Guest:
+        if machine.kernel == USUAL_KERNEL:
+            machine = dataclasses.replace(machine, kernel=request.config.getoption("usual_kernel"))
         found = None if cable else idle.pop(machine, None)
         if not (found and found.alive):
             found = Guest(machine, cable)
@@ -126,13 +154,8 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if not (attempts_left and any(used.hit_emulator_fault() for used in item.stash[GUESTS_OF_TEST])):
             break
-        item.config.stash[RERUN].append(item.nodeid)
+        warnings.warn(f"RERUN {item.nodeid}: the emulator's int3 fault killed its guest")
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
-
-
-def pytest_terminal_summary(terminalreporter: TerminalReporter, config: pytest.Config) -> None:
-    for test in config.stash[RERUN]:
-        terminalreporter.write_line(f"RERUN {test}: the emulator's int3 fault killed its guest", yellow=True)

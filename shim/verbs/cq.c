@@ -44,6 +44,13 @@ static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	return 0;
 }
 
+static int translate_flags(u8 flags)
+{
+	return (flags & HCA_WC_GRH ? IB_WC_GRH : 0) |
+	       (flags & HCA_WC_IMMEDIATE ? IB_WC_WITH_IMM : 0) |
+	       (flags & HCA_WC_INVALIDATED ? IB_WC_WITH_INVALIDATE : 0);
+}
+
 static void translate(const struct hca_wc *from, struct ib_qp *qp, struct ib_wc *wc)
 {
 	*wc = (struct ib_wc){
@@ -55,7 +62,7 @@ static void translate(const struct hca_wc *from, struct ib_qp *qp, struct ib_wc 
 		.qp = qp,
 		.ex.invalidate_rkey = from->invalidated_key,
 		.src_qp = from->source_qpn,
-		.wc_flags = from->flags,
+		.wc_flags = translate_flags(from->flags),
 		.port_num = SOFTHCA_PORT,
 	};
 	if (!(from->flags & HCA_WC_GRH))

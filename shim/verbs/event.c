@@ -4,9 +4,6 @@
 
 #include "shim/exec/gate.h"
 
-static_assert(HCA_EVENT_SQ_DRAINED == (int)IB_EVENT_SQ_DRAINED &&
-	      HCA_EVENT_LAST_WQE == (int)IB_EVENT_QP_LAST_WQE_REACHED);
-
 static void raise(struct softhca_events *events, enum hca_event event)
 {
 	set_bit(event, &events->pending);

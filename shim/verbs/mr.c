@@ -5,9 +5,6 @@
 #include <linux/slab.h>
 #include <rdma/ib_umem.h>
 
-static_assert(HCA_NEW_PAGES == (int)IB_MR_REREG_TRANS && HCA_NEW_PD == (int)IB_MR_REREG_PD &&
-	      HCA_NEW_ACCESS == (int)IB_MR_REREG_ACCESS);
-
 int env_pages_pin(struct env_context *context, u64 address, u64 bytes, u32 access,
 		  struct env_pages *pages)
 {

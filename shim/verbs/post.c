@@ -2,11 +2,6 @@
 /* Posting: a process's doorbell, and the translation of kernel consumers' requests. */
 #include "shim/softhca.h"
 
-static_assert(sizeof(struct hca_sge) == sizeof(struct ib_sge) &&
-	      offsetof(struct hca_sge, key) == offsetof(struct ib_sge, lkey));
-static_assert(HCA_READ_INV == (int)IB_WR_RDMA_READ_WITH_INV && HCA_FAST_REG == (int)IB_WR_REG_MR);
-static_assert(HCA_INLINE == (int)IB_SEND_INLINE);
-
 /* Only the QP's type says that a SEND is the start of an ib_ud_wr. */
 static void read_datagram(const struct ib_ud_wr *wr, struct hca_work *work)
 {

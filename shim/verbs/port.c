@@ -24,6 +24,15 @@ static u64 capabilities(u32 features)
 	return flags;
 }
 
+/*
+ * The RDMA core reads a longer scatterlist than this through a fast registration. With zero it posts
+ * as many READs as it takes. If each has one SGE that is 256 for 1 MiB, and nvmet counts them in a u8.
+ */
+static u32 max_sgl_rd(const struct hca_limits *limits)
+{
+	return limits->max_sge_rd == 1 ? 1 : 0;
+}
+
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
@@ -50,6 +59,7 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_send_sge = limits->max_send_sge,
 		.max_recv_sge = limits->max_recv_sge,
 		.max_sge_rd = limits->max_sge_rd,
+		.max_sgl_rd = max_sgl_rd(limits),
 		.max_cqe = limits->max_cqe,
 		.max_srq_wr = limits->max_srq_wr,
 		.max_srq_sge = limits->max_srq_sge,

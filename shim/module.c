@@ -62,6 +62,7 @@ static const struct {
 	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },
 	{ .exit = softhca_train_pages_exit },
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },
+	{ .init = softhca_sysfs_init, .exit = softhca_sysfs_exit },
 	{ .init = softhca_devices_init, .exit = softhca_devices_exit },
 };
 

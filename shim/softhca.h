@@ -44,7 +44,7 @@ struct softhca_device {
 	bool port_active;
 	bool unplugged; /* By an injected fault. */
 	u32 megabits;
-	struct kobject *net_directory;
+	struct kobject *net_directory; /* In `adapter`. */
 	char net_entry[IFNAMSIZ];
 
 	struct mutex groups_lock; /* Guards the multicast groups. */
@@ -54,6 +54,7 @@ struct softhca_device {
 	struct list_head bindings;
 	struct softhca_counters bound;
 
+	struct device *adapter; /* What `device` leads to in sysfs. */
 	struct dentry *debugfs;
 	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
 	struct completion settled; /* Registration has succeeded or failed. */
@@ -132,6 +133,11 @@ struct softhca_qp {
 #define to_srq(pointer) container_of(pointer, struct env_srq, ibsrq)
 #define to_qp(pointer) container_of(pointer, struct softhca_qp, ibqp)
 
+static inline bool softhca_is_ours(const struct ib_device *ibdev)
+{
+	return ibdev->ops.owner == THIS_MODULE;
+}
+
 static inline struct env_call *to_call(struct ib_udata *udata)
 {
 	return (struct env_call *)udata;
@@ -166,6 +172,8 @@ void softhca_port_follow_netdev(struct softhca_device *dev);
 void softhca_port_announce(struct softhca_device *dev);
 
 /* inspect/sysfs.c */
+int softhca_sysfs_init(void);
+void softhca_sysfs_exit(void);
 int softhca_sysfs_create(struct softhca_device *dev);
 void softhca_sysfs_follow_netdev(struct softhca_device *dev);
 void softhca_sysfs_destroy(struct softhca_device *dev);

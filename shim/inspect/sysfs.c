@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Where programs look for a device's netdev: in `parent`, as on rxe, or in `device/net/`, as on a
- * PCI adapter. The second needs a parent device, which exists for that alone.
+ * PCI adapter.
+ *
+ * `device` would come by itself if the ib_device had a parent. But SMC takes any parent for a
+ * pci_dev, and iSER puts SCSI hosts beneath it that outlive this module. So there is none, and we
+ * make the link ourselves.
  */
 #include "shim/softhca.h"
 
@@ -20,18 +24,47 @@ static const struct attribute_group attribute_group = { .attrs = attributes };
 
 const struct ib_device_ops softhca_sysfs_ops = { .device_group = &attribute_group };
 
+/* An ib_device is in its class once for each network namespace. The link goes with each entry. */
+static int interface_add_dev(struct device *device)
+{
+	struct ib_device *ibdev = rdma_device_to_ibdev(device);
+
+	if (!softhca_is_ours(ibdev))
+		return 0;
+	return sysfs_create_link(&device->kobj, &to_device(ibdev)->adapter->kobj, "device");
+}
+
+static struct class_interface interface = { .add_dev = interface_add_dev };
+
+int softhca_sysfs_init(void)
+{
+	/* The RDMA core does not export its class. */
+	struct softhca_device *sample = ib_alloc_device(softhca_device, ibdev);
+
+	if (!sample)
+		return -ENOMEM;
+	interface.class = sample->ibdev.dev.class;
+	ib_dealloc_device(&sample->ibdev);
+	return class_interface_register(&interface);
+}
+
+void softhca_sysfs_exit(void)
+{
+	class_interface_unregister(&interface);
+}
+
 int softhca_sysfs_create(struct softhca_device *dev)
 {
 	static atomic_t serial;
-	struct device *parent;
+	struct device *adapter;
 	char name[24];
 
 	snprintf(name, sizeof(name), "softhca.%u", atomic_fetch_inc(&serial));
-	parent = root_device_register(name);
-	if (IS_ERR(parent))
-		return PTR_ERR(parent);
-	dev->ibdev.dev.parent = parent;
-	dev->net_directory = kobject_create_and_add("net", &parent->kobj);
+	adapter = root_device_register(name);
+	if (IS_ERR(adapter))
+		return PTR_ERR(adapter);
+	dev->adapter = adapter;
+	dev->net_directory = kobject_create_and_add("net", &adapter->kobj);
 	return dev->net_directory ? 0 : -ENOMEM;
 }
 
@@ -47,6 +80,6 @@ void softhca_sysfs_follow_netdev(struct softhca_device *dev)
 void softhca_sysfs_destroy(struct softhca_device *dev)
 {
 	kobject_put(dev->net_directory);
-	if (dev->ibdev.dev.parent)
-		root_device_unregister(dev->ibdev.dev.parent);
+	if (dev->adapter)
+		root_device_unregister(dev->adapter);
 }

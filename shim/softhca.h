@@ -104,6 +104,8 @@ struct env_cq {
 	struct hca_cq *core;
 	struct softhca_events events;
 	struct work_struct notification;
+	int notification_owed;
+	spinlock_t handler_lock; /* Held while the completion handler runs. */
 };
 
 struct env_srq {
@@ -202,6 +204,8 @@ void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *
 
 /* verbs/event.c. An object cancels its work once the core has let go of it. */
 void softhca_cq_events_init(struct env_cq *cq);
+/* Calls the completion handler if a call is owed. One that is under way has ended on return. */
+void softhca_cq_notify_now(struct env_cq *cq);
 void softhca_srq_events_init(struct env_srq *srq);
 void softhca_qp_events_init(struct softhca_qp *qp);
 void softhca_device_event(struct softhca_device *dev, enum ib_event_type type);

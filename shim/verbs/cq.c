@@ -33,7 +33,6 @@ static int resize_user_cq(struct ib_cq *ibcq, softhca_cq_size wanted, struct ib_
 	return err;
 }
 
-/* A handler that is still running may poll, so the work ends before the queue does. */
 static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct env_cq *cq = to_cq(ibcq);

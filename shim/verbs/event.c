@@ -50,19 +50,24 @@ static void deliver_to_qp(struct work_struct *work)
 }
 
 /* Handlers expect an interrupt, on whose return the softirqs that they raise will run. */
+void softhca_cq_notify_now(struct env_cq *cq)
+{
+	spin_lock_bh(&cq->handler_lock);
+	if (xchg(&cq->notification_owed, 0))
+		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
+	spin_unlock_bh(&cq->handler_lock);
+}
+
 static void notify(struct work_struct *work)
 {
-	struct ib_cq *ibcq = &container_of(work, struct env_cq, notification)->ibcq;
-
-	local_bh_disable();
-	ibcq->comp_handler(ibcq, ibcq->cq_context);
-	local_bh_enable();
+	softhca_cq_notify_now(container_of(work, struct env_cq, notification));
 }
 
 void softhca_cq_events_init(struct env_cq *cq)
 {
 	INIT_WORK(&cq->events.work, deliver_to_cq);
 	INIT_WORK(&cq->notification, notify);
+	spin_lock_init(&cq->handler_lock);
 }
 
 void softhca_srq_events_init(struct env_srq *srq)
@@ -78,8 +83,10 @@ void softhca_qp_events_init(struct softhca_qp *qp)
 /* A process's CQ has a context only if it has a completion channel. */
 void env_cq_notify(struct env_cq *cq)
 {
-	if (cq->ibcq.comp_handler && (!cq->ibcq.uobject || cq->ibcq.cq_context))
-		queue_work(softhca_bh_wq, &cq->notification);
+	if (!cq->ibcq.comp_handler || (cq->ibcq.uobject && !cq->ibcq.cq_context))
+		return;
+	WRITE_ONCE(cq->notification_owed, 1);
+	queue_work(softhca_bh_wq, &cq->notification);
 }
 
 void env_cq_event(struct env_cq *cq, enum hca_event event)

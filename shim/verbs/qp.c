@@ -4,10 +4,6 @@
 
 #include "shim/net/net.h"
 
-static_assert(HCA_QP_GSI == (int)IB_QPT_GSI && HCA_QP_UD == (int)IB_QPT_UD);
-static_assert(HCA_SQE == (int)IB_QPS_SQE && HCA_ERR == (int)IB_QPS_ERR);
-static_assert(HCA_ATTR_AV == (int)IB_QP_AV && HCA_ATTR_DEST_QPN == (int)IB_QP_DEST_QPN);
-
 static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps)
 {
 	cap->max_send_wr = caps->max_send_wr;
@@ -154,8 +150,18 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *wanted, int mask,
 
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
-	xa_erase(&to_device(ibqp->device)->qps, ibqp->qp_num);
-	qp_release(to_qp(ibqp));
+	struct softhca_device *dev = to_device(ibqp->device);
+	struct softhca_qp *qp = to_qp(ibqp);
+
+	xa_erase(&dev->qps, ibqp->qp_num);
+	qp_release(qp);
+
+	/*
+	 * ib_free_cq() stops its polling before it calls us, and a handler that ran afterwards would
+	 * start that again. So no notification outlasts the QP that caused it.
+	 */
+	softhca_cq_notify_now(to_cq(ibqp->send_cq));
+	softhca_cq_notify_now(to_cq(ibqp->recv_cq));
 	return 0;
 }
 

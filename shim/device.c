@@ -7,7 +7,6 @@
  */
 #include "shim/softhca.h"
 
-#include <linux/debugfs.h>
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
@@ -65,7 +64,6 @@ static void device_dealloc(struct ib_device *ibdev)
 {
 	struct softhca_device *dev = to_device(ibdev);
 
-	debugfs_remove_recursive(dev->debugfs);
 	softhca_receiver_remove(dev);
 	softhca_multicast_leave_all(dev);
 	softhca_sender_destroy(dev->sender);
@@ -206,7 +204,6 @@ int softhca_device_add(const struct hca_device_config *config, const char *name,
 	if (err) {
 		ib_dealloc_device(&dev->ibdev);
 	} else if (ib_device_try_get(&dev->ibdev)) {
-		softhca_debugfs_add(dev);
 		rtnl_lock();
 		softhca_port_announce(dev);
 		rtnl_unlock();
@@ -257,7 +254,6 @@ int softhca_devices_init(void)
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
 		goto forget_namespaces;
-	softhca_debugfs_init();
 	return 0;
 
 forget_namespaces:
@@ -280,5 +276,4 @@ void softhca_devices_exit(void)
 	unregister_netdevice_notifier(&netdev_notifier);
 	unregister_pernet_subsys(&namespace_ops);
 	destroy_workqueue(removals);
-	softhca_debugfs_exit();
 }

@@ -63,6 +63,7 @@ static const struct {
 	{ .exit = softhca_train_pages_exit },
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },
 	{ .init = softhca_sysfs_init, .exit = softhca_sysfs_exit },
+	{ .init = softhca_client_init, .exit = softhca_client_exit },
 	{ .init = softhca_devices_init, .exit = softhca_devices_exit },
 };
 

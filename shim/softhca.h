@@ -57,6 +57,7 @@ struct softhca_device {
 	struct device *adapter; /* What `device` leads to in sysfs. */
 	struct dentry *debugfs;
 	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
+	bool leaving; /* The RDMA core has begun to take it from its users. */
 	struct completion settled; /* Registration has succeeded or failed. */
 	struct work_struct removal;
 	struct work_struct speed_check;
@@ -162,6 +163,10 @@ extern struct workqueue_struct *softhca_bh_wq; /* Softirqs, where the kernel off
 int softhca_workqueues_init(void);
 void softhca_workqueues_exit(void);
 
+/* client.c */
+int softhca_client_init(void);
+void softhca_client_exit(void);
+
 /* device.c */
 int softhca_devices_init(void);
 void softhca_devices_exit(void);
@@ -184,6 +189,7 @@ void softhca_sysfs_destroy(struct softhca_device *dev);
 void softhca_debugfs_init(void);
 void softhca_debugfs_exit(void);
 void softhca_debugfs_add(struct softhca_device *dev);
+void softhca_debugfs_remove(struct softhca_device *dev);
 
 /* inspect/faults.c */
 extern const struct file_operations softhca_faults_fops;

@@ -67,6 +67,11 @@ void softhca_debugfs_add(struct softhca_device *dev)
 	debugfs_create_file("faults", 0600, dev->debugfs, dev, &softhca_faults_fops);
 }
 
+void softhca_debugfs_remove(struct softhca_device *dev)
+{
+	debugfs_remove(dev->debugfs);
+}
+
 void softhca_debugfs_init(void)
 {
 	debugfs_root = debugfs_create_dir("softhca", NULL);

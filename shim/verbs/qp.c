@@ -4,6 +4,10 @@
 
 #include "shim/net/net.h"
 
+/* Enough, several times over, to flush the longest send and receive queues. */
+#define FLUSH_BUDGET SZ_256K
+#define FLUSH_RUNS 1024
+
 static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps)
 {
 	cap->max_send_wr = caps->max_send_wr;
@@ -148,11 +152,32 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *wanted, int mask,
 	return 0;
 }
 
+/* The runs are counted, because the process can go on posting to a ring that it has mapped. */
+static void qp_flush(struct softhca_qp *qp)
+{
+	const struct hca_run_plan plan = { .send_budget = FLUSH_BUDGET, .waits = true };
+	const struct hca_qp_attr attr = { .state = HCA_ERR };
+	enum softhca_outcome outcome = GATE_UNFINISHED;
+	int runs;
+
+	if (hca_qp_modify(qp->core, &attr, HCA_ATTR_STATE))
+		return;
+	for (runs = 0; runs < FLUSH_RUNS && outcome == GATE_UNFINISHED; runs++) {
+		local_bh_disable();
+		outcome = softhca_gate_run(qp->gate, plan);
+		local_bh_enable();
+		cond_resched();
+	}
+}
+
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct softhca_device *dev = to_device(ibqp->device);
 	struct softhca_qp *qp = to_qp(ibqp);
 
+	/* The process has not asked for this. It keeps its CQs' rings, and may be polling them. */
+	if (qp->for_process && READ_ONCE(dev->leaving))
+		qp_flush(qp);
 	xa_erase(&dev->qps, ibqp->qp_num);
 	qp_release(qp);
 

@@ -229,7 +229,9 @@ struct hca_wc {
 struct hca_av {
     uint8_t source[16];
     uint8_t destination[16];
-    uint32_t interface; /* The index of the netdev that has the source address. */
+    uint64_t network;   /* The cookie of the source address's network namespace. */
+    uint32_t vrf;       /* The index of its VRF, or zero. */
+    uint32_t interface; /* The index of the netdev that had it when the vector was made. */
     uint32_t flow_label;
     uint8_t hop_limit;
     uint8_t traffic_class;

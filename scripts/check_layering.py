@@ -46,6 +46,7 @@ MAY_INCLUDE = {
     "core/": FOUNDATION,
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),
+    "shim/compat.h": ("probed.h",),
     "shim/exec/": ("shim/exec/", "shim/softhca.h", "shim/compat", *C_HEADERS),
     "shim/": ("shim/", "uapi/", *C_HEADERS),
 }

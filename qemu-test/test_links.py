@@ -34,7 +34,8 @@ def assert_refused(guest, command, error, cause):
 def test_taken_udp_port_is_refused(guest):
     """An older rxe takes the port as it loads, and a newer one with its first device."""
     guest.load()
-    guest.run(f"{DUMMY}; modprobe rdma_rxe; ip link add dummy2 up type dummy; rdma link add rxe0 type rxe netdev dummy2")
+    guest.run(f"{DUMMY}; modprobe rdma_rxe; ip link add dummy2 up type dummy")
+    guest.run("rdma link add rxe0 type rxe netdev dummy2")
     assert_refused(guest, ADD, errno.EADDRINUSE, "4791")
 
     guest.run(f"rdma link del rxe0; rmmod rdma_rxe; {ADD}")

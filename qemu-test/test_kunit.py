@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the KUnit suites, which a module built with SOFTHCA_KUNIT=1 starts as it loads into the debug kernel."""
+"""Runs the KUnit suites, which a module built with SOFTHCA_KUNIT=1 starts as it loads into a debug kernel."""
 
 import os
 import subprocess
@@ -9,9 +9,10 @@ import pytest
 from rig import Machine, artifacts, ktap
 
 
-def test_kunit_suites_pass(boot, record_property, capsys):
+@pytest.mark.kernels("debug", full=["debug-backports"])
+def test_kunit_suites_pass(boot, kernel, record_property, capsys):
     pattern = os.environ.get("SOFTHCA_KUNIT_FILTER")
-    guest = boot(Machine("debug", kernel_arguments=f"kunit.filter_glob={pattern}" if pattern else ""))
+    guest = boot(Machine(kernel, kernel_arguments=f"kunit.filter_glob={pattern}" if pattern else ""))
     guest.run("ip link set lo up; ip link add kunit0 up type dummy; ip address add 192.0.2.1/24 dev kunit0")
     guest.load(kunit=True, timeout=300)
 

@@ -5,16 +5,9 @@ import re
 
 import pytest
 
-from rig import cases, perftest
+from rig import cases, faults, perftest
+from rig.faults import inject
 from test_traffic import pingpong
-
-
-def faults(end):
-    return f"/sys/kernel/debug/softhca/{end.device}/faults"
-
-
-def inject(end, line, check=True):
-    return end.guest.run(f"/bin/echo '{line}' >{faults(end)}", check=check)
 
 
 @pytest.mark.parametrize("rule, seen_by, counter", [
@@ -31,7 +24,7 @@ def test_rc_recovers_from(connect, rule, seen_by, counter):
     inject(pair.client, rule)
     pingpong(pair, "ibv_rc_pingpong -e")
     assert getattr(pair, seen_by).counters()[counter] > 0
-    struck = re.search(r"struck (\d+)", pair.client.guest.run(f"cat {faults(pair.client)}").stdout)
+    struck = re.search(r"struck (\d+)", pair.client.guest.run(f"cat {faults.path(pair.client)}").stdout)
     assert pair.client.counters()["injected_faults"] == int(struck[1]) > 0
 
 
@@ -72,7 +65,16 @@ def test_a_mistake_is_refused_with_its_cause(guest, connect):
     end = connect().server
     for line, cause in (("drop opcode=wirte", "unknown opcode 'wirte'"), ("raise qp-fatal qp=999", "no QP 999")):
         assert inject(end, line, check=False).status != 0
-        assert cause in guest.run(f"cat {faults(end)}").stdout
+        assert cause in guest.run(f"cat {faults.path(end)}").stdout
         assert cause in guest.log()
     inject(end, "clear")
-    assert guest.run(f"cat {faults(end)}; stat -c %a {faults(end)}").stdout == "600\n"
+    assert guest.run(f"cat {faults.path(end)}; stat -c %a {faults.path(end)}").stdout == "600\n"
+
+
+def test_rules_follow_a_renamed_device(guest, connect):
+    pair = connect(client=None, one_namespace=True)
+    inject(pair.server, "drop nth=1")
+    guest.run(f"rdma dev set hca0 name renamed; rdma link add hca0 type softhca netdev {pair.client.netdev}")
+    inject(pair.server, "drop nth=2")
+    rules = guest.run("cd /sys/kernel/debug/softhca; grep -o 'nth=.' */faults").stdout
+    assert rules.split() == ["hca0/faults:nth=2", "renamed/faults:nth=1"]

@@ -358,6 +358,24 @@ CASE(outlives_its_device)
     CHECK(!ibv_alloc_pd(devices.client.context()));
 }
 
+// No receive is posted at the server, so every request is still waiting when the client's device goes.
+CASE(only_polls_while_its_device_goes)
+{
+    constexpr uint32_t kRequests = 1500;  // More than one run flushes.
+    QpOptions options{.access = kOptions.access, .min_rnr_timer = 0};
+    options.caps.max_send_wr = options.caps.max_recv_wr = options.cq_entries = kRequests;
+    const Link link{devices, options};
+    for (uint32_t id = 0; id < kRequests; ++id) {
+        link.client.post(send({}).id(id));
+        link.client.receive({}, id);
+    }
+    std::puts("ready");
+    for (const Cq* cq : {&link.client.send_cq(), &link.client.recv_cq()}) {
+        for (uint32_t id = 0; id < kRequests; ++id)
+            CHECK_EQ(cq->expect(IBV_WC_WR_FLUSH_ERR).wr_id, id);
+    }
+}
+
 // Prints the server's events, one by one, until the device fails.
 CASE(reports_events)
 {

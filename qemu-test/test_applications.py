@@ -6,6 +6,7 @@ import re
 import pytest
 
 from rig import LINK_TYPES, nvme, perftest
+from rig.volumes import nfs
 
 PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
 
@@ -69,32 +70,8 @@ def test_nvme_on_other_kernels(connect, link_type):
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
 
 
-def test_nfs(guest, connect):
-    pair = connect(one_namespace=True)
-    guest.run(f"""
-        modprobe -a nfsd rpcrdma nfsv4
-        mkdir -p /run/export /run/import
-        mount -t tmpfs export /run/export
-        mount -t nfsd nfsd /proc/fs/nfsd
-        exportfs -o rw,fsid=0,no_root_squash,insecure {pair.client.ipv4}:/run/export {pair.server.ipv4}:/run/export
-    """)
-    guest.defer("echo 0 >/proc/fs/nfsd/threads; exportfs -ua; exportfs -f; umount /proc/fs/nfsd /run/export")
-    guest.start("exec rpc.mountd --foreground --no-nfs-version 3")
-    guest.run("""
-        echo '-3 +4' >/proc/fs/nfsd/versions
-        echo 10 >/proc/fs/nfsd/nfsv4gracetime
-        echo rdma 20049 >/proc/fs/nfsd/portlist
-        echo 2 >/proc/fs/nfsd/threads
-        head -c 8M /dev/urandom >/run/original
-    """)
-    guest.run(f"""
-        mount -t nfs4 -o proto=rdma,port=20049 {pair.server.ipv4}:/ /run/import
-        trap 'umount /run/import' EXIT
-        dd if=/run/original of=/run/import/copy bs=1M oflag=direct status=none
-        cmp /run/original /run/export/copy
-        dd if=/run/import/copy bs=1M iflag=direct status=none | cmp /run/original
-    """, timeout=180)
-    assert sum(end.counters()["rx_bytes"] for end in pair.ends) > 16 << 20
+def test_nfs(connect):
+    nfs.attach(connect(one_namespace=True)).write_and_verify()
 
 
 @pytest.mark.full

@@ -20,7 +20,7 @@ def attach(pair: Pair, backing: str, options: str = "") -> str:
         cd {subsystem}
         echo 1 >attr_allow_any_host
         printf {backing} >namespaces/1/device_path
-        echo {int(backing == BACKING)} >namespaces/1/buffered_io
+        [ -b {backing} ] || echo 1 >namespaces/1/buffered_io
         echo 1 >namespaces/1/enable
         cd {port}
         echo rdma >addr_trtype

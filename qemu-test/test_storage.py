@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's storage protocols move checked data on every format, also when a QP fails in mid-transfer."""
+
+import re
+
+import pytest
+
+import rig.pair
+from rig import LINK_TYPES, Guest, Machine, consumers, faults, nvme, volumes
+from rig.volumes import nfs, ninep, rnbd, scsi, smb
+
+EVERY_FORMAT = pytest.mark.parametrize("link_type", LINK_TYPES)
+LOCAL_INV, REG_MR = 7, 32
+
+
+def survives_a_qp_failure(volume):
+    volume.write_and_verify()
+    with faults.one_qp_failure(volume.pair.client, nth=40):
+        volume.write_and_verify()
+
+
+def survives_with_an_srq(volume):
+    """On irdma, which has no SRQs, the target must do without."""
+    server = volume.pair.server
+    srqs = server.run(f"rdma resource show srq dev {server.device}").stdout
+    assert bool(srqs) == (server.link_type != "softhca-irdma")
+    survives_a_qp_failure(volume)
+
+
+def attach_nvme(pair):
+    volumes.make_backing(pair.server.guest)
+    return volumes.Volume(pair, nvme.attach(pair, volumes.BACKING, "--nr-io-queues=2 --reconnect-delay=1"))
+
+
+def test_iser_moves_data(connect):
+    scsi.attach_iser(connect(one_namespace=True)).write_and_verify()
+
+
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1")
+@EVERY_FORMAT
+@pytest.mark.parametrize("attach", [scsi.attach_iser, scsi.attach_srp, attach_nvme, nfs.attach],
+                         ids=["iser", "srp", "nvme", "nfs"])
+def test_volume_reconnects(connect, attach, link_type):
+    survives_a_qp_failure(attach(connect(link_type, one_namespace=True)))
+
+
+@pytest.mark.full
+@EVERY_FORMAT
+def test_nvme_target_with_an_srq_reconnects(guest, connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    consumers.load_with(guest, "nvmet_rdma", "use_srq=1")
+    survives_with_an_srq(attach_nvme(pair))
+
+
+@pytest.mark.full
+@pytest.mark.kernels("6.1")
+@EVERY_FORMAT
+def test_srp_target_with_an_srq_reconnects(connect, link_type):
+    """6.12's target warns whenever such a channel closes, as it releases a cache that it never made."""
+    survives_with_an_srq(scsi.attach_srp(connect(link_type, one_namespace=True), use_srq=True))
+
+
+@pytest.mark.full
+@EVERY_FORMAT
+@pytest.mark.parametrize("attach, module, parameter", [
+    (scsi.attach_iser, "ib_iser", "always_register=0"), (scsi.attach_srp, "ib_srp", "register_always=0"),
+    (attach_nvme, "nvme_rdma", "register_always=0")], ids=["iser", "srp", "nvme"])
+def test_initiator_offers_its_dma_region(guest, connect, attach, module, parameter, link_type):
+    pair = connect(link_type, one_namespace=True)
+    consumers.load_with(guest, module, parameter)
+    attach(pair).write_and_verify()
+    assert "unsafe_global_rkey" in guest.run(f"rdma resource show pd dev {pair.client.device}").stdout
+
+
+@pytest.mark.full
+@pytest.mark.kernels("debug")
+@EVERY_FORMAT
+def test_rnbd_fails_over(connect, link_type):
+    """To invalidate after each request, the server needs SEND with immediate, which T4 lacks."""
+    pair = connect(link_type, one_namespace=True)
+    survives_a_qp_failure(rnbd.attach(pair, always_invalidate=link_type != "softhca-t4"))
+
+
+@pytest.mark.full
+@pytest.mark.kernels("debug")
+@EVERY_FORMAT
+def test_smb_direct_reconnects(connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    survives_a_qp_failure(smb.attach(pair))
+    counters = pair.client.counters()
+    assert counters["rx_read_requests"] > 0 and counters["rx_write_requests"] > 0
+
+
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1")
+@EVERY_FORMAT
+def test_9p_mounts_again(kernel, link_type):
+    """9p does not reconnect. It also leaks the buffers of flushed receives, and warns of that when it is unmounted.
+
+    So the failed mount stays, beneath the new one, in a guest that no other test will use.
+    """
+    with Guest(Machine(kernel)) as guest:
+        pair = rig.pair.connect(guest, link_type, one_namespace=True)
+        volume = ninep.attach(pair)
+        volume.write_and_verify()
+        guest.run(f"umount {volumes.IMPORT}")
+
+        ninep.mount(pair)
+        with faults.one_qp_failure(pair.client, nth=40):
+            doomed = guest.start(volume.script)
+            guest.wait_until(f"grep -q 'struck 1' {faults.path(pair.client)}")
+        doomed.stop()
+        ninep.mount(pair)
+        volume.write_and_verify()
+        guest.check()
+
+
+@pytest.mark.parametrize("link_type", ["softhca", *(pytest.param(other, marks=pytest.mark.full)
+                                                    for other in LINK_TYPES[1:])])
+def test_nvme_leaves_invalidation_to_the_target(guest, connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    disk = attach_nvme(pair).path
+    trace = guest.run(f"""
+        cd /sys/kernel/tracing
+        echo >trace
+        echo 1 >events/softhca/softhca_post/enable
+        dd if={disk} of=/dev/null iflag=direct bs=8k count=200
+        echo 0 >events/softhca/softhca_post/enable
+        cat trace
+    """).stdout
+    posted = [int(opcode) for opcode in re.findall(rf"{pair.client.device} qpn=\d+ opcode=(\d+)", trace)]
+    assert (posted.count(REG_MR), posted.count(LOCAL_INV)) == (200, 0)
+
+
+def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(guest, connect):
+    """T4 takes one SGE in a READ. One READ for each page would overflow the byte in which nvmet counts them."""
+    pair = connect("softhca-t4", one_namespace=True)
+    disk = attach_nvme(pair).path
+    before = pair.client.counters()["rx_read_requests"]
+    guest.run(f"fio --name=large --filename={disk} --direct=1 --rw=write --bs=1M --size=4M --verify=crc32c "
+              "--verify_state_save=0")
+    assert pair.client.counters()["rx_read_requests"] - before == 4
+
+
+@pytest.mark.full
+def test_iser_logs_out_after_its_devices_have_gone(guest, connect):
+    """The SCSI host outlives the device and the module, and so must not hang beneath either in sysfs."""
+    scsi.attach_iser(connect(one_namespace=True)).write_and_verify()
+    guest.run("rmmod softhca")
+    assert "iser" in guest.run("iscsiadm --mode session").stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("attach, link_type, on", [
+    (scsi.attach_iser, "softhca-t4", "6.12"), (scsi.attach_srp, "softhca-irdma", "6.12"),
+    (attach_nvme, "softhca-t4", "6.12"), (nfs.attach, "softhca", "6.12"),
+    (rnbd.attach, "softhca-irdma", "debug"), (smb.attach, "softhca", "debug"),
+], ids=["iser", "srp", "nvme", "nfs", "rnbd", "smb"])
+def test_devices_can_go_in_mid_transfer(attach, link_type, on):
+    """What is stranded then waits for its server for ever, so no other test can use the guest."""
+    with Guest(Machine(on)) as guest:
+        pair = rig.pair.connect(guest, link_type, one_namespace=True)
+        copying = guest.start(f"while :; do {attach(pair).script} echo verified; done")
+        copying.wait_for("verified")
+        guest.run(f"rdma link del {pair.client.device}; rdma link del {pair.server.device}; rmmod softhca")
+        guest.check()

@@ -145,6 +145,11 @@ uint8_t* env_train_reserve(struct env_qp* qp, uint32_t least, uint32_t wanted, u
 enum env_sent { ENV_SENT, ENV_NO_ROUTE, ENV_TOO_BIG, ENV_DROPPED };
 /* Sends the start of the room last reserved. No QP runs from within this call. */
 enum env_sent env_train_send(struct env_qp* qp, const struct hca_train* train);
+/*
+ * How much of what the QP has sent still waits in this host's qdisc or driver, with each buffer's overhead. It is zero
+ * while the next hop's address is unresolved, and leaves out what a fault rule is delaying.
+ */
+uint32_t env_queued_bytes(struct env_qp* qp);
 
 /* ---- Tracepoints. But for state changes, they are called only in a run that has `tracing` set ---- */
 

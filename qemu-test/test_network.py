@@ -153,3 +153,23 @@ def test_ecn_marks_are_accepted_and_counted(connect):
     rping(pair)
     counters = pair.server.counters()
     assert counters["np_ecn_marked_roce_packets"] > 0 == counters["rx_icrc_errors"]
+
+
+@pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
+def test_the_ecn_bits_of_a_traffic_class_reach_the_peer(connect, ipv6):
+    pair = connect()
+    command = "ib_send_bw -c UD -d {device} -x {gid} -F -s 64 -n 5 --tclass 107"
+    pair.run(command, f"{command} {pair.server.ipv4}", ipv6=ipv6)
+    assert pair.server.counters()["np_ecn_marked_roce_packets"] == 5
+
+
+def test_a_qp_with_a_full_queue_does_not_hold_up_another(connect):
+    """The first QP's packets wait in a class that hardly moves, until it has used all its allowance."""
+    pair = connect()
+    pair.client.run(f"""tc -batch - <<END
+        qdisc add dev {pair.client.netdev} root handle 1: prio
+        qdisc add dev {pair.client.netdev} parent 1:3 handle 3: tbf rate 8kbit burst 128k limit 64m
+        filter add dev {pair.client.netdev} parent 1: protocol ip u32 match ip dsfield 0x20 0xfc flowid 1:3\nEND""")
+    pair.start("ib_write_bw -c UC -d {device} -x {gid} -F -s 1048576 -n 64 --tclass 32 -p 18000")
+    pair.client.wait_until(f"tc -s qdisc show dev {pair.client.netdev} parent 1:3 | grep -Eq 'backlog [34][0-9]{{6}}b'")
+    pingpong(pair, "ibv_rc_pingpong -e")

@@ -73,6 +73,13 @@ static inline void softhca_flow_set_dscp(struct flowi4 *flow, dscp_t dscp)
 #endif
 }
 
+static inline void softhca_skb_set_sender_cpu(struct sk_buff *skb, unsigned int cpu)
+{
+#ifdef CONFIG_XPS
+	skb->sender_cpu = cpu + 1;
+#endif
+}
+
 #ifndef HAVE_UDP_TUNNEL_SETUP_SK
 #define setup_udp_tunnel_sock(net, sk, config) setup_udp_tunnel_sock(net, (sk)->sk_socket, config)
 #endif

@@ -165,6 +165,7 @@ static int device_build(struct softhca_device *dev, const struct hca_device_conf
 {
 	int err;
 
+	dev->batching = config->batching;
 	dev->counters = alloc_percpu(struct softhca_counters);
 	if (!dev->counters)
 		return -ENOMEM;

@@ -36,6 +36,7 @@ struct softhca_device {
 	struct net_device *netdev;
 	struct net_device *real_netdev; /* The one beneath a VLAN, or else `netdev`. */
 	struct net *net;
+	bool batching;
 	struct softhca_sender *sender;
 	struct list_head receiving; /* In its namespace's list, read under RCU. */
 

@@ -14,7 +14,7 @@ enum {
     /* How often a QP runs in its caller while more work keeps coming, before it goes to its thread. */
     HCA_RUNS_IN_CALLER = 3,
     HCA_MOST_INBOX_BYTES = 8 << 20,
-    /* How much of a device's traffic may wait in the network's queues. */
+    /* How much of a QP's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,
 };
 

@@ -50,6 +50,7 @@ struct env_qp {
 	struct hca_qp *core; /* NULL until it is opened, and after it is closed. */
 	struct llist_node *arrivals; /* Taken from the inbox, oldest first. */
 	struct sk_buff *reading;
+	struct socket *socket;
 	struct softhca_route route;
 	struct softhca_last_train last_train;
 	struct rcu_work release;

@@ -10,6 +10,11 @@
 
 #include "shim/exec/gate.h"
 
+static inline const struct in6_addr *softhca_address(const void *gid)
+{
+	return gid;
+}
+
 /* ---- Going out ---- */
 
 static inline bool softhca_av_is_ipv4(const struct hca_av *av)
@@ -20,6 +25,7 @@ static inline bool softhca_av_is_ipv4(const struct hca_av *av)
 /* route.c. The result is NULL if there is no route, and lasts until the next call. */
 struct dst_entry *softhca_route_find(struct softhca_route *route, struct net *net,
 				     const struct hca_train *train);
+bool softhca_route_is_resolved(const struct softhca_route *route);
 void softhca_route_forget(struct softhca_route *route);
 
 /* train_pages.c. Bottom halves are off from a reservation until its room is used. */
@@ -29,6 +35,8 @@ void softhca_train_pages_attach(struct sk_buff *skb, u32 bytes);
 void softhca_train_pages_exit(void);
 
 /* tx.c */
+int softhca_socket_open(struct env_qp *gate);
+void softhca_socket_close(struct env_qp *gate);
 int softhca_sender_create(struct softhca_device *dev);
 void softhca_sender_destroy(struct softhca_sender *sender);
 

@@ -76,6 +76,25 @@ struct dst_entry *softhca_route_find(struct softhca_route *route, struct net *ne
 	return route->dst;
 }
 
+bool softhca_route_is_resolved(const struct softhca_route *route)
+{
+	const struct in6_addr *destination = softhca_address(route->av.destination);
+	const void *address = destination;
+	struct neighbour *next_hop;
+	bool resolved;
+
+	if (!route->dst || !dst_check(route->dst, route->cookie))
+		return false;
+	if (ipv6_addr_v4mapped(destination))
+		address = &destination->s6_addr32[3];
+	next_hop = dst_neigh_lookup(route->dst, address);
+	if (!next_hop)
+		return false;
+	resolved = READ_ONCE(next_hop->nud_state) & NUD_VALID;
+	neigh_release(next_hop);
+	return resolved;
+}
+
 void softhca_route_forget(struct softhca_route *route)
 {
 	dst_release(route->dst);

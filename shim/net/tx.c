@@ -15,28 +15,33 @@
 /* Copying so little is cheaper than sharing a page. */
 #define MOST_COPIED_BYTES 256
 
+/* A device's trains that are not to leave yet. Each socket's sk_wmem_queued is its share of them. */
 struct softhca_sender {
-	struct socket *socket; /* Never bound. Trains are charged to it until they have left. */
 	struct sk_buff_head delayed; /* By a fault rule, in the order of skb->tstamp. */
 	struct hrtimer release;
 };
 
-static void push_udp(struct sk_buff *skb, const struct hca_train *train, bool ipv4)
+/*
+ * RoCE needs no UDP checksum, but segmentation insists on one. A receiver's GRO then holds those
+ * packets back to merge them, and lets any without a checksum overtake. So either all have one or none.
+ */
+static void push_udp(struct sk_buff *skb, const struct hca_train *train, bool ipv4, bool checksum)
 {
-	const struct in6_addr *source = (const struct in6_addr *)train->av->source;
-	const struct in6_addr *destination = (const struct in6_addr *)train->av->destination;
+	const struct in6_addr *source = softhca_address(train->av->source);
+	const struct in6_addr *destination = softhca_address(train->av->destination);
 	struct udphdr *udp = skb_push(skb, sizeof(*udp));
 
 	skb_reset_transport_header(skb);
 	*udp = (struct udphdr){ htons(train->source_port), htons(ROCE_V2_UDP_DPORT),
 				htons(skb->len) };
-	if (train->packets == 1)
+	if (!checksum)
 		return;
 
-	/* RoCE needs no UDP checksum, but segmentation insists on one. */
-	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
-	skb_shinfo(skb)->gso_size = train->packet_bytes;
-	skb_shinfo(skb)->gso_segs = train->packets;
+	if (train->packets > 1) {
+		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+		skb_shinfo(skb)->gso_size = train->packet_bytes;
+		skb_shinfo(skb)->gso_segs = train->packets;
+	}
 	skb->ip_summed = CHECKSUM_PARTIAL;
 	skb->csum_start = skb_transport_header(skb) - skb->head;
 	skb->csum_offset = offsetof(struct udphdr, check);
@@ -75,11 +80,24 @@ static void push_ipv6(struct sk_buff *skb, const struct hca_train *train)
 	skb->protocol = htons(ETH_P_IPV6);
 }
 
-static int transmit(struct sock *sk, struct sk_buff *skb)
+/*
+ * Keeps a flow on one of the netdev's queues, where it stays in order. XPS picks the queue by the
+ * sending CPU, and a QP runs on any, so each flow always claims the same one. Without XPS the
+ * hash picks.
+ */
+static void choose_queue(struct sk_buff *skb, const struct hca_train *train)
+{
+	u32 hash = hash_32(train->source_port, 32);
+
+	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
+	softhca_skb_set_sender_cpu(skb, reciprocal_scale(hash, nr_cpu_ids));
+}
+
+static int transmit(struct net *net, struct sk_buff *skb)
 {
 	if (skb->protocol == htons(ETH_P_IP))
-		return ip_local_out(sock_net(sk), sk, skb);
-	return ip6_local_out(sock_net(sk), sk, skb);
+		return ip_local_out(net, skb->sk, skb);
+	return ip6_local_out(net, skb->sk, skb);
 }
 
 static void delay(struct softhca_sender *sender, struct sk_buff *skb, u32 microseconds)
@@ -88,6 +106,7 @@ static void delay(struct softhca_sender *sender, struct sk_buff *skb, u32 micros
 
 	skb->tstamp = ktime_add_us(ktime_get(), microseconds);
 	spin_lock(&sender->delayed.lock);
+	sk_wmem_queued_add(skb->sk, skb->truesize);
 	skb_queue_reverse_walk(&sender->delayed, earlier)
 		if (earlier->tstamp <= skb->tstamp)
 			break;
@@ -97,17 +116,22 @@ static void delay(struct softhca_sender *sender, struct sk_buff *skb, u32 micros
 	spin_unlock(&sender->delayed.lock);
 }
 
+static struct sk_buff *take_delayed(struct softhca_sender *sender, struct sk_buff *skb)
+{
+	__skb_unlink(skb, &sender->delayed);
+	sk_wmem_queued_add(skb->sk, -skb->truesize);
+	skb->tstamp = 0;
+	return skb;
+}
+
 static enum hrtimer_restart release_delayed(struct hrtimer *timer)
 {
 	struct softhca_sender *sender = container_of(timer, struct softhca_sender, release);
 	struct sk_buff *skb;
 
 	spin_lock(&sender->delayed.lock);
-	while ((skb = skb_peek(&sender->delayed)) && skb->tstamp <= ktime_get()) {
-		__skb_unlink(skb, &sender->delayed);
-		skb->tstamp = 0;
-		transmit(sender->socket->sk, skb);
-	}
+	while ((skb = skb_peek(&sender->delayed)) && skb->tstamp <= ktime_get())
+		transmit(dev_net(skb_dst(skb)->dev), take_delayed(sender, skb));
 	if (skb)
 		hrtimer_start(timer, skb->tstamp, HRTIMER_MODE_ABS_SOFT);
 	spin_unlock(&sender->delayed.lock);
@@ -116,9 +140,18 @@ static enum hrtimer_restart release_delayed(struct hrtimer *timer)
 
 u8 *env_train_reserve(struct env_qp *gate, u32 least, u32 wanted, u32 *room)
 {
-	if (sk_wmem_alloc_get(gate->dev->sender->socket->sk) >= HCA_MOST_QUEUED_BYTES)
+	if (sk_wmem_alloc_get(gate->socket->sk) >= HCA_MOST_QUEUED_BYTES)
 		return NULL;
 	return softhca_train_pages_reserve(least, wanted, room);
+}
+
+/* What waits for a neighbour that does not answer is as good as lost. */
+u32 env_queued_bytes(struct env_qp *gate)
+{
+	const struct sock *sk = gate->socket->sk;
+	int bytes = sk_wmem_alloc_get(sk) - READ_ONCE(sk->sk_wmem_queued);
+
+	return bytes > 0 && softhca_route_is_resolved(&gate->route) ? bytes : 0;
 }
 
 enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
@@ -128,7 +161,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	bool ipv4 = softhca_av_is_ipv4(train->av);
 	bool copied = train->bytes <= MOST_COPIED_BYTES;
 	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
-	struct sock *sk = dev->sender->socket->sk;
+	struct sock *sk = gate->socket->sk;
 	struct sk_buff *skb;
 	int verdict;
 
@@ -146,7 +179,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 		softhca_train_pages_copy(skb, train->bytes);
 	else
 		softhca_train_pages_attach(skb, train->bytes);
-	push_udp(skb, train, ipv4);
+	push_udp(skb, train, ipv4, dev->batching);
 	if (ipv4)
 		push_ipv4(skb, train);
 	else
@@ -154,32 +187,37 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	skb_reset_network_header(skb);
 	skb_dst_set(skb, dst_clone(dst));
 	skb_set_owner_w(skb, sk);
-	/* The socket's hash would put every QP on one queue. */
-	skb_set_hash(skb, hash_32(train->source_port, 32), PKT_HASH_TYPE_L4);
+	choose_queue(skb, train);
 	skb->priority = rt_tos2priority(train->av->traffic_class);
 
 	if (unlikely(train->delay_us)) {
 		delay(dev->sender, skb, train->delay_us);
 		return ENV_SENT;
 	}
-	verdict = transmit(sk, skb);
+	verdict = transmit(dev->net, skb);
 	if (!train->only_acks)
 		softhca_note_train(&gate->last_train);
 	return net_xmit_eval(verdict) ? ENV_DROPPED : ENV_SENT;
 }
 
+/* The socket is never bound. The QP's trains are charged to it until they have left. */
+int softhca_socket_open(struct env_qp *gate)
+{
+	return sock_create_kern(gate->dev->net, AF_INET, SOCK_DGRAM, IPPROTO_UDP, &gate->socket);
+}
+
+void softhca_socket_close(struct env_qp *gate)
+{
+	if (gate->socket)
+		sock_release(gate->socket);
+}
+
 int softhca_sender_create(struct softhca_device *dev)
 {
 	struct softhca_sender *sender = kzalloc(sizeof(*sender), GFP_KERNEL);
-	int err;
 
 	if (!sender)
 		return -ENOMEM;
-	err = sock_create_kern(dev->net, AF_INET, SOCK_DGRAM, IPPROTO_UDP, &sender->socket);
-	if (err) {
-		kfree(sender);
-		return err;
-	}
 	skb_queue_head_init(&sender->delayed);
 	hrtimer_setup(&sender->release, release_delayed, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	dev->sender = sender;
@@ -191,7 +229,7 @@ void softhca_sender_destroy(struct softhca_sender *sender)
 	if (!sender)
 		return;
 	hrtimer_cancel(&sender->release);
-	__skb_queue_purge(&sender->delayed);
-	sock_release(sender->socket);
+	while (!skb_queue_empty(&sender->delayed))
+		kfree_skb(take_delayed(sender, skb_peek(&sender->delayed)));
 	kfree(sender);
 }

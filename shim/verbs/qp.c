@@ -21,6 +21,7 @@ static void qp_release(struct softhca_qp *qp)
 {
 	softhca_gate_close(qp->gate);
 	softhca_route_forget(&qp->gate->route);
+	softhca_socket_close(qp->gate);
 	cancel_work_sync(&qp->events.work);
 	mutex_lock(&qp->lock);
 	softhca_counters_forget(qp);
@@ -58,7 +59,8 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 		return -ENOMEM;
 	softhca_placement_init(qp->gate);
 
-	err = hca_qp_create(qp->gate, &spec, to_call(udata), &qp->core);
+	err = softhca_socket_open(qp->gate) ?:
+		hca_qp_create(qp->gate, &spec, to_call(udata), &qp->core);
 	if (!err) {
 		ibqp->qp_num = hca_qp_number(qp->core);
 		softhca_gate_open(qp->gate, qp->core);

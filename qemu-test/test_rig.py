@@ -2,6 +2,7 @@
 """The rig itself: a verdict is worth something only if trouble in a guest reaches it."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -15,6 +16,16 @@ def test_failures_and_timeouts_raise(guest):
         guest.run("false; true")
     with pytest.raises(CommandFailed, match="still running"):
         guest.run("sleep 600", timeout=0.2)
+
+
+def test_the_guests_clock_keeps_the_hosts_time(guest):
+    def read_between_the_hosts():
+        return time.monotonic(), float(guest.run("cat /proc/uptime").stdout.split()[0]), time.monotonic()
+
+    before_start, start, after_start = read_between_the_hosts()
+    time.sleep(1)
+    before_end, end, after_end = read_between_the_hosts()
+    assert 0.95 * (before_end - after_start) < end - start < 1.05 * (after_end - before_start)
 
 
 def test_kernel_warning_and_death_are_noticed():

@@ -2,6 +2,7 @@
 """The README's commands on other systems than this one, and on kernels that are not Debian's packages."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -66,3 +67,24 @@ def test_the_readme_on_a_clean_debian_13():
     first, _, second = output.partition("AGAIN")
     assert INSTALLS in first and INSTALLS not in second
     assert first.count("MiB/s") == second.count("MiB/s") == 3
+
+
+@pytest.mark.full
+def test_dkms_builds_for_the_newest_kernel_and_skips_preempt_rt():
+    output = on_host(ROOT / "scripts/in-fresh-debian", "trixie", """
+        sed -n 's/ trixie / trixie-backports /p' /etc/apt/sources.list | sudo tee /etc/apt/sources.list.d/backports.list
+        sudo apt-get update
+        make deb
+        install='sudo DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends'
+        $install ./softhca-dkms_*_all.deb
+        $install -t trixie-backports linux-headers-amd64 linux-headers-rt-amd64
+        echo STATUS
+        ls -d /lib/modules/*/build
+        sudo dkms status
+        sudo find /var/lib/dkms -name make.log -exec cat {} +
+    """)
+    status = output.partition("STATUS")[2]
+    [real_time, usual] = sorted(re.findall(r"^/lib/modules/(.*)/build$", status, re.MULTILINE), reverse=True)
+    assert "-rt-" in real_time
+    assert re.findall(r"^softhca/.*, (.*), x86_64: installed", status, re.MULTILINE) == [usual]
+    assert "softhca.ko" in status and "warning" not in status.lower()

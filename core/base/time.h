@@ -20,7 +20,7 @@ struct Instant {
 
     constexpr Instant operator+(Nanoseconds delay) const { return {delay == kForever ? kForever : since_boot + delay}; }
     constexpr Nanoseconds operator-(Instant earlier) const { return since_boot - earlier.since_boot; }
-    constexpr auto operator<=>(const Instant&) const = default;
+    constexpr auto operator<=>(const Instant&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs.
 };
 
 constexpr Instant kAtOnce{0};

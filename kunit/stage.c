@@ -83,6 +83,11 @@ struct ib_qp *stage_create_qp(struct stage *stage, enum ib_qp_type type, struct 
 	return own(stage, free_qp, ib_create_qp(stage->pd, &wanted));
 }
 
+void stage_destroy_qp(struct stage *stage, struct ib_qp *qp)
+{
+	kunit_release_action(stage->test, free_qp, qp);
+}
+
 void stage_connect(struct stage *stage, struct ib_qp *qp, struct ib_qp *peer)
 {
 	bool rc = qp->qp_type == IB_QPT_RC;
@@ -100,7 +105,7 @@ void stage_connect(struct stage *stage, struct ib_qp *qp, struct ib_qp *peer)
 		.qp_access_flags = IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE,
 		.ah_attr = stage->path,
 		.max_rd_atomic = 4,
-		.max_dest_rd_atomic = 4,
+		.max_dest_rd_atomic = stage->responder_resources,
 		.min_rnr_timer = 18,
 		.port_num = SOFTHCA_PORT,
 		.timeout = 18,
@@ -121,6 +126,7 @@ struct stage *stage_set_up(struct kunit *test, enum ib_qp_type type)
 
 	KUNIT_ASSERT_NOT_NULL(test, stage);
 	stage->test = test;
+	stage->responder_resources = 4;
 	stage->source = kunit_kmalloc(test, STAGE_BYTES, GFP_KERNEL);
 	stage->target = kunit_kzalloc(test, STAGE_BYTES, GFP_KERNEL);
 	KUNIT_ASSERT_TRUE(test, stage->source && stage->target);
@@ -163,6 +169,15 @@ struct ib_mr *stage_register_target(struct stage *stage, int access)
 struct ib_sge stage_sge(struct stage *stage, u8 *start, u32 length)
 {
 	return (struct ib_sge){ (uintptr_t)start, length, stage->pd->local_dma_lkey };
+}
+
+struct ib_rdma_wr stage_request(u64 id, enum ib_wr_opcode opcode, struct ib_sge *sge)
+{
+	return (struct ib_rdma_wr){ .wr = { .wr_id = id,
+					    .sg_list = sge,
+					    .num_sge = !!sge,
+					    .opcode = opcode,
+					    .send_flags = IB_SEND_SIGNALED } };
 }
 
 void stage_post(struct stage *stage, struct ib_qp *qp, const struct ib_send_wr *wr)

@@ -19,6 +19,7 @@ struct stage {
 	struct ib_cq *cq; /* For everything, and polled directly. */
 	struct ib_qp *client, *server;
 	u8 *source, *target; /* Random bytes, and zeroes. */
+	u8 responder_resources; /* Of the QPs that are connected from now on. */
 	unsigned long events;
 	u64 client_counters[HCA_COUNTERS];
 };
@@ -28,10 +29,13 @@ const void *stage_next_format(const void *previous, char *name);
 struct stage *stage_set_up(struct kunit *test, enum ib_qp_type type);
 struct ib_qp *stage_create_qp(struct stage *stage, enum ib_qp_type type, struct ib_cq *cq,
 			      struct ib_srq *srq);
+void stage_destroy_qp(struct stage *stage, struct ib_qp *qp);
 void stage_connect(struct stage *stage, struct ib_qp *qp, struct ib_qp *peer);
 struct ib_mr *stage_register_target(struct stage *stage, int access);
 
 struct ib_sge stage_sge(struct stage *stage, u8 *start, u32 length);
+/* A signalled request, with one SGE or none. */
+struct ib_rdma_wr stage_request(u64 id, enum ib_wr_opcode opcode, struct ib_sge *sge);
 void stage_post(struct stage *stage, struct ib_qp *qp, const struct ib_send_wr *wr);
 void stage_receive(struct stage *stage, struct ib_qp *qp, u64 id, u32 length);
 /* Waits for the next completion, which must be this one. */

@@ -7,22 +7,13 @@
 KUNIT_DEFINE_ACTION_WRAPPER(free_cq, ib_free_cq, struct ib_cq *);
 KUNIT_DEFINE_ACTION_WRAPPER(free_srq, ib_destroy_srq, struct ib_srq *);
 
-static struct ib_rdma_wr request(u64 id, enum ib_wr_opcode opcode, struct ib_sge *sge)
-{
-	return (struct ib_rdma_wr){ .wr = { .wr_id = id,
-					    .sg_list = sge,
-					    .num_sge = !!sge,
-					    .opcode = opcode,
-					    .send_flags = IB_SEND_SIGNALED } };
-}
-
 static void a_registered_region_is_written_read_and_invalidated(struct kunit *test)
 {
 	struct stage *stage = stage_set_up(test, IB_QPT_RC);
 	struct ib_mr *mr = stage_register_target(stage, ALL_RIGHTS);
 	struct ib_sge sge = stage_sge(stage, stage->source, STAGE_BYTES);
-	struct ib_rdma_wr wr = request(1, IB_WR_RDMA_WRITE, &sge);
-	struct ib_rdma_wr send = request(3, IB_WR_SEND_WITH_INV, NULL);
+	struct ib_rdma_wr wr = stage_request(1, IB_WR_RDMA_WRITE, &sge);
+	struct ib_rdma_wr send = stage_request(3, IB_WR_SEND_WITH_INV, NULL);
 	struct ib_wc wc;
 
 	wr.remote_addr = mr->iova;
@@ -54,7 +45,7 @@ static void a_datagram_can_be_posted_with_interrupts_off(struct kunit *test)
 {
 	struct stage *stage = stage_set_up(test, IB_QPT_UD);
 	struct ib_sge sge = stage_sge(stage, stage->source, 60);
-	struct ib_ud_wr wr = { .wr = request(1, IB_WR_SEND, &sge).wr,
+	struct ib_ud_wr wr = { .wr = stage_request(1, IB_WR_SEND, &sge).wr,
 			       .remote_qpn = stage->server->qp_num,
 			       .remote_qkey = STAGE_QKEY };
 	struct ib_wc wc;
@@ -88,7 +79,7 @@ static void a_chain_rings_once_and_stops_at_its_first_bad_request(struct kunit *
 
 	KUNIT_ASSERT_NOT_NULL(test, chain);
 	for (i = 0; i <= STAGE_DEPTH; i++) {
-		chain[i] = request(i, IB_WR_RDMA_WRITE, NULL);
+		chain[i] = stage_request(i, IB_WR_RDMA_WRITE, NULL);
 		chain[i].wr.next = i < STAGE_DEPTH ? &chain[i + 1].wr : NULL;
 	}
 	stage_eventually(stage, (hca_qp_report(to_qp(stage->client)->core, &report),
@@ -113,7 +104,7 @@ static void a_flush_covers_all_work_and_later_posts(struct kunit *test)
 	u64 id, batches;
 
 	for (id = 1; id <= 3; id++) {
-		wr = request(id, IB_WR_SEND, NULL);
+		wr = stage_request(id, IB_WR_SEND, NULL);
 		wr.wr.send_flags = 0;
 		stage_post(stage, stage->client, &wr.wr);
 		stage_receive(stage, stage->client, 3 + id, 0);
@@ -145,7 +136,7 @@ static void draining_returns_after_the_last_completion(struct kunit *test)
 	struct stage *stage = stage_set_up(test, IB_QPT_RC);
 	struct ib_cq *cq = ib_alloc_cq(&stage->dev->ibdev, NULL, 16, 0, IB_POLL_SOFTIRQ);
 	struct counted_cqe counted = { .cqe.done = count_flush };
-	struct ib_rdma_wr wr = request((uintptr_t)&counted.cqe, IB_WR_SEND, NULL);
+	struct ib_rdma_wr wr = stage_request((uintptr_t)&counted.cqe, IB_WR_SEND, NULL);
 	struct ib_qp *qp;
 
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, cq);
@@ -168,7 +159,7 @@ static void an_srq_reports_its_limit_or_is_refused(struct kunit *test)
 	struct stage *stage = stage_set_up(test, IB_QPT_RC);
 	struct ib_srq_init_attr wanted = { note_srq_event, &stage->events, { 4, 1, 1 } };
 	struct ib_srq *srq = ib_create_srq(stage->pd, &wanted);
-	struct ib_rdma_wr wr = request(2, IB_WR_SEND, NULL);
+	struct ib_rdma_wr wr = stage_request(2, IB_WR_SEND, NULL);
 	struct ib_srq_attr limit = { .srq_limit = 1 };
 	struct ib_qp *qp;
 

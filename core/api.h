@@ -31,9 +31,10 @@ const struct hca_format_info* hca_format(uint32_t index);
 
 struct hca_device_config {
     uint32_t format;
-    bool batching; /* Whether a train may hold more than one packet. */
-    bool tid;
-    uint32_t tid_flows; /* The size of the flow pool, or zero for the default. */
+    bool batching;      /* Whether a train may hold more than one packet. */
+    bool tid;           /* Whether it offers and accepts any extension: selective repeat, and TID RDMA. */
+    bool tid_always;    /* Whether every request that can use TID RDMA does. */
+    uint32_t tid_flows; /* The size of each peer's flow pool, or zero for the default. */
 };
 
 int hca_device_create(const struct hca_device_config* config, struct hca_device** device);
@@ -43,7 +44,7 @@ void hca_device_set_mtu(struct hca_device* device, uint32_t mtu);
 
 /* Live objects, for finding leaks. Any context. */
 struct hca_census {
-    uint32_t pds, ahs, mrs, mws, cqs, srqs, qps, tid_flows;
+    uint32_t pds, ahs, mrs, mws, cqs, srqs, qps, tid_flows, held_bytes;
 };
 void hca_device_census(struct hca_device* device, struct hca_census* census);
 

@@ -64,7 +64,17 @@
     X(tid_flow_waits)                                                                                                  \
     X(tid_grant_timeouts)                                                                                              \
     X(tid_congestion_events)                                                                                           \
-    X(injected_faults)
+    X(injected_faults)                                                                                                 \
+    X(tx_sacks)                                                                                                        \
+    X(tx_probes)                                                                                                       \
+    X(rx_held_packets)                                                                                                 \
+    X(rx_drop_hold_full)                                                                                               \
+    X(repaired_responses)                                                                                              \
+    X(congestion_events)                                                                                               \
+    X(np_cnp_sent)                                                                                                     \
+    X(rp_cnp_handled)                                                                                                  \
+    X(credit_waits)                                                                                                    \
+    X(extension_fallbacks)
 
 #define HCA_COUNTER_ENUMERATOR(name) hca_##name,
 

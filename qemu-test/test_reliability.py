@@ -96,7 +96,7 @@ while True:
     pair.server.wait_until(f"rdma statistic show link {pair.server.device}/1 | grep -q 'rx_icrc_errors [1-9]'")
     cases.run(pair, "transfers", "small_and_medium")
     objects = pair.server.guest.run("cat /sys/kernel/debug/softhca/hca0/objects").stdout
-    assert int(objects.split()[-1]) < 4 << 20
+    assert int(re.search(r"queued_bytes (\d+)", objects)[1]) < 4 << 20
     assert "softhca" not in pair.server.guest.log().replace("softhca: loading out-of-tree", "").replace(
         "softhca: module verification", "")
 

@@ -44,7 +44,8 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #endif
 
 #ifndef HAVE_BH_WORKQUEUES
-#define WQ_BH (WQ_HIGHPRI | WQ_MEM_RECLAIM)
+/* Unbound, since a thread cannot interrupt a real-time task as a softirq does. */
+#define WQ_BH (WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM)
 #endif
 
 #ifndef HAVE_WQ_PERCPU

@@ -14,11 +14,15 @@ MODULE_PARM_DESC(gso, "New devices send packets in batches (default: on)");
 
 static bool tid = true;
 module_param(tid, bool, 0644);
-MODULE_PARM_DESC(tid, "New devices offer TID RDMA for large transfers (default: on)");
+MODULE_PARM_DESC(tid, "New devices offer selective repeat and TID RDMA (default: on)");
+
+static bool tid_always;
+module_param(tid_always, bool, 0644);
+MODULE_PARM_DESC(tid_always, "New devices use TID RDMA for every transfer that can (default: off)");
 
 static unsigned int tid_flows;
 module_param(tid_flows, uint, 0644);
-MODULE_PARM_DESC(tid_flows, "TID segments that a new device receives at once (default: 64)");
+MODULE_PARM_DESC(tid_flows, "TID segments that a new device receives at once from one peer (default: 64)");
 
 static int link_add(u32 format, const char *name, struct net_device *netdev)
 {
@@ -26,6 +30,7 @@ static int link_add(u32 format, const char *name, struct net_device *netdev)
 		.format = format,
 		.batching = READ_ONCE(gso),
 		.tid = READ_ONCE(tid),
+		.tid_always = READ_ONCE(tid_always),
 		.tid_flows = READ_ONCE(tid_flows),
 	};
 

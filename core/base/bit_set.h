@@ -15,6 +15,13 @@ struct BitSet {
     void remove(u32 index) { words[index / 64 % kWords] &= ~(u64{1} << index % 64); }
     bool empty() const { return next(0) == kSize; }
 
+    // Bit `i` says whether it has `first + i`.
+    u64 word_from(u32 first) const
+    {
+        const u64 low = words[first / 64 % kWords] >> first % 64;
+        return first % 64 == 0 ? low : low | words[(first / 64 + 1) % kWords] << (64 - first % 64);
+    }
+
     // Returns how many that took out.
     u32 remove_all(const BitSet& others)
     {

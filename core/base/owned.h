@@ -73,12 +73,12 @@ public:
         return *this;
     }
 
-    Errno allocate(size_t count)
+    Errno allocate(size_t count, Sleep sleep = Sleep::kAllowed)
     {
         *this = {};
         if (count == 0)
             return Errno::kOk;
-        void* memory = softhca::allocate(count * sizeof(T), Sleep::kAllowed);  // NOLINT(bugprone-sizeof-expression)
+        void* memory = softhca::allocate(count * sizeof(T), sleep);  // NOLINT(bugprone-sizeof-expression)
         if (memory == nullptr)
             return Errno::kNoMemory;
         items_ = {static_cast<T*>(memory), count};

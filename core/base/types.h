@@ -52,6 +52,23 @@ void store_unaligned(void* to, const T& value)
 }
 
 template <typename T>
+std::span<const u8> bytes_of(const T& headers)
+{
+    return {reinterpret_cast<const u8*>(&headers), sizeof(T)};
+}
+
+// Copies a value off the front of `bytes`. False if they are too few.
+template <typename T>
+bool take(std::span<const u8>& bytes, T& value)
+{
+    if (bytes.size() < sizeof(T))
+        return false;
+    value = load_unaligned<T>(bytes.data());
+    bytes = bytes.subspan(sizeof(T));
+    return true;
+}
+
+template <typename T>
 constexpr T min(T a, std::type_identity_t<T> b)
 {
     return b < a ? b : a;

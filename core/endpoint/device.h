@@ -5,6 +5,7 @@
 #include "core/endpoint/address_table.h"
 #include "core/fault/injector.h"
 #include "core/memory/key_table.h"
+#include "core/path/peer.h"
 #include "core/queue/format.h"
 
 namespace softhca {
@@ -12,18 +13,20 @@ namespace softhca {
 struct Device : Immovable {
     Device(const Format& queue_format, const hca_device_config& config)
         : format(queue_format), limits(format.info.limits), batching(config.batching), tid(config.tid),
-          keys(limits, format.key_index_end)
+          tid_always(config.tid_always), keys(limits, format.key_index_end), peers(config.tid_flows)
     {
     }
 
     const Format& format;
     const hca_limits& limits;
     const bool batching;
-    const bool tid;
+    const bool tid;  // Whether it has any extension at all.
+    const bool tid_always;
     std::atomic<u32> mtu = 1024;  // The port's active MTU.
     Injector faults;
     KeyTable keys;
     AddressTable addresses;
+    PeerTable peers;
 };
 
 }  // namespace softhca

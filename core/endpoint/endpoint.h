@@ -6,7 +6,8 @@
 
 #include "core/base/counters.h"
 #include "core/endpoint/device.h"
-#include "core/endpoint/path.h"
+#include "core/path/pacer.h"
+#include "core/path/path.h"
 #include "core/queue/receive_queue.h"
 #include "core/queue/send_queue.h"
 #include "core/wire/packet.h"
@@ -22,6 +23,7 @@ struct ServiceTraits {
     hca_qp_state state_after_send_error;
 
     bool connected() const { return opcode_prefix != kDatagram; }
+    bool reliable() const { return opcode_prefix == kReliable; }
 };
 
 // The retries that the oldest request has left, and its Local ACK Timeout. Ordinary RC and TID RDMA share them.
@@ -31,10 +33,14 @@ struct RetryBudget {
     {
         retries = attr.retry_cnt;
         rnr_retries = attr.rnr_retry;
+        excused_timeouts = 0;
+        was_queued = false;
     }
 
     u8 retries = 0;
     u8 rnr_retries = 0;
+    u8 excused_timeouts = 0;
+    bool was_queued = false;  // Whether packets have waited in this host since the last timeout, or at it.
     Deadline timeout;
 };
 
@@ -109,6 +115,7 @@ public:
     Owned<WorkQueues> queues;
     hca_qp_caps caps{};
     hca_qp_attr attr{};
+    hca_av av{};  // The attribute, as packets carry it.
     u16 source_port = 0;
     u16 next_ip_id = 0;
     const char* failure = nullptr;
@@ -117,7 +124,10 @@ public:
     SendQueue sends;
     HeldReceive receive;
     RetryBudget budget;
-    Path path;
+    Path path{owner};
+    Pacer pacer;
+    bool cnp_owed = false;
+    Instant next_cnp_at;
     u64* counters = nullptr;  // Its own, while somebody wants them.
 
 private:

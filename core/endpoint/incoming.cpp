@@ -2,6 +2,8 @@
 // The checks that come before any service's own, and the faults that are injected into arriving packets.
 #include "core/endpoint/incoming.h"
 
+#include "core/endpoint/ecn.h"
+
 namespace softhca {
 
 Incoming::Incoming(Run& run, const hca_arrival& arrival)
@@ -18,10 +20,11 @@ Incoming::Incoming(Run& run, const hca_arrival& arrival)
     } else if (ep.traits.connected() && !reader_.envelope().answers(ep.attr.av)) {
         run.count(hca_rx_drop_wrong_peer, packets);
     } else {
-        if (reader_.envelope().congestion_marked)
+        const bool marked = reader_.envelope().congestion_marked;
+        if (marked)
             run.count(hca_np_ecn_marked_roce_packets, packets);
         refused_ = false;
-        ordinary_ = !run.faulty && !run.tracing;
+        ordinary_ = !run.faulty && !run.tracing && !marked;
     }
 }
 
@@ -49,12 +52,19 @@ bool Incoming::admit()
 {
     Endpoint& ep = run_.ep;
     const Role role = packet_.info().role;
-    if (ep.failed() || role == Role::kCongestion) {
-        run_.count(ep.failed() ? hca_rx_drop_qp_state : hca_rp_cnp_ignored);
+    if (ep.failed()) {
+        run_.count(hca_rx_drop_qp_state);
+        return false;
+    }
+    if (reader_.envelope().congestion_marked)
+        note_mark(run_, packet_);
+    if (role == Role::kCongestion) {
+        receive_cnp(run_);
         return false;
     }
     // A connected QP's first request in RTR raises the Communication Established event.
-    const bool is_request = (packet_.opcode & kServiceMask) != kDatagram && role != Role::kResponse;
+    const bool is_request =
+        (packet_.opcode & kServiceMask) != kDatagram && (role == Role::kRequest || role == Role::kTid);
     if (ep.state() == HCA_RTR && ep.traits.connected() && is_request && !std::exchange(ep.established, true))
         env_qp_event(ep.owner, HCA_EVENT_ESTABLISHED);
     return true;

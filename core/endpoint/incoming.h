@@ -34,7 +34,7 @@ private:
     TrainReader reader_;
     Packet packet_;
     bool refused_ = true;    // The whole arrival.
-    bool ordinary_ = false;  // Not refused, not traced and under no fault rule.
+    bool ordinary_ = false;  // Not refused, marked or traced, and under no fault rule.
     bool duplicate_owed_ = false;
 };
 

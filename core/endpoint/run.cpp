@@ -7,7 +7,7 @@ namespace softhca {
 Run::Run(Endpoint& endpoint, const hca_run& given)
     : ep(endpoint), now{given.now}, tracing(given.tracing), faulty(ep.device.faults.armed()),
       counters(ep.counters, given.counters), scratch_(*static_cast<Scratch*>(given.scratch)),
-      budget_(given.send_budget), memory(ep.device.keys, ep.serial),
+      budget_(given.send_budget), receive_budget_(given.receive_budget), memory(ep.device.keys, ep.serial),
       writer({ep.owner, ep.next_ip_id, ep.device.batching, tracing}, vector, counters),
       completions(ep, scratch_.completions, counters, tracing)
 {
@@ -28,22 +28,37 @@ Sent Run::build(const Packet& packet, const Payload& payload)
         return Sent::kLater;
     if (!payload.bytes.empty())
         writer.append(payload.bytes.data(), payload.bytes.size());
+    const u32 crc_before = writer.crc();
     const auto append = [&](std::span<const u8> piece) { writer.append(piece.data(), piece.size()); };
     if (!memory.for_each_piece(payload.buffer, payload.offset, payload.length, append))
         return Sent::kUnreadable;
+    if (Seal* seal = payload.sealing.seal) {
+        if (payload.sealing.use == Sealing::Use::kRecord)
+            *seal = {crc_before, writer.crc()};
+        else if (!matches(*seal, payload.length))
+            return Sent::kChanged;
+    }
     writer.close();
     return Sent::kYes;
 }
 
-// The packet travels in a train of its own, which is then spoiled.
+// The CRC is of the copy in the packet, since the memory may change at any moment.
+[[gnu::noinline]] bool Run::matches(const Seal& seal, u32 bytes)
+{
+    return crc32(vector.for_bytes(bytes), seal.before, writer.last_appended(bytes), bytes) == seal.after;
+}
+
+// The packet travels in a train of its own, which is then spoiled. One that is dropped is sealed all the same.
 [[gnu::noinline]] Sent Run::send_with_fault(const Packet& packet, const Payload& payload, Fault fault)
 {
-    if (fault.action == Action::kDrop)
+    if (fault.action == Action::kDrop && payload.sealing.seal == nullptr)
         return Sent::kYes;
     writer.flush();
     const Sent sent = build(packet, payload);
     if (sent != Sent::kYes)
         return sent;
+    if (fault.action == Action::kDrop)
+        writer.discard();
     if (fault.action == Action::kDuplicate)
         (void)build(packet, payload);
     if (fault.action == Action::kCorrupt)

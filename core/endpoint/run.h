@@ -9,18 +9,32 @@
 
 namespace softhca {
 
+// A packet's ICRC as it stood before its data and after, by which it can be told later whether the memory has changed.
+struct Seal {
+    u32 before, after;
+};
+
+struct Sealing {
+    enum class Use : bool { kRecord, kVerify };
+
+    Seal* seal = nullptr;
+    Use use = Use::kRecord;
+};
+
 // What a packet carries: `bytes` from our own memory, and then `length` bytes of a buffer.
 struct Payload {
     std::span<const u8> bytes;
     Buffer buffer{};
     u32 offset = 0;
     u32 length = 0;
+    Sealing sealing{};  // For those of the buffer.
 };
 
 enum class [[nodiscard]] Sent : u8{
     kYes,
     kLater,       // The network has no room.
     kUnreadable,  // The buffer's key does not open it.
+    kChanged,     // The data does not match its seal.
 };
 
 class Run : Immovable {
@@ -40,6 +54,14 @@ public:
     // Whether a packet of this size would be the last that the budget covers.
     bool is_spent_by(u32 bytes) const { return budget_ <= max(bytes, kLeastCharge); }
     bool cut_short() const { return cut_short_; }
+    void run_again() { cut_short_ = true; }
+
+    // Arrivals have a budget of their own, which the packets that were held back share.
+    bool may_receive() const { return receive_budget_ != 0; }
+    void charge_received(u32 bytes, u32 packets = 1)
+    {
+        receive_budget_ -= min(receive_budget_, max(bytes, packets * kLeastCharge));
+    }
 
     // Something must wait for another QP's run to let go of a region. This QP runs again shortly.
     void wait_for_holds() { waits_for_holds_ = true; }
@@ -81,10 +103,12 @@ private:
     static_assert(sizeof(Scratch) <= HCA_SCRATCH_BYTES);
 
     Sent build(const Packet& packet, const Payload& payload);
+    bool matches(const Seal& seal, u32 bytes);
     Sent send_with_fault(const Packet& packet, const Payload& payload, Fault fault);
 
     Scratch& scratch_;
     u32 budget_;
+    u32 receive_budget_;
     bool cut_short_ = false;
     bool waits_for_holds_ = false;
 

@@ -195,6 +195,23 @@ void fail_oldest_by_nak(Run& run, u8 syndrome)
     }
 }
 
+// An adapter starts the timer when a packet reaches the wire. We can only see whether any is still queued, so the timer
+// starts again while one is, and once more afterwards. A netdev that never sends must still end in an error.
+bool timed_out(Run& run)
+{
+    constexpr u8 kMostExcusedTimeouts = 64;
+    RetryBudget& budget = run.ep.budget;
+    if (!budget.timeout.expire(run.now)) [[likely]]
+        return false;
+    const bool queued = env_queued_bytes(run.ep.owner) != 0;
+    if ((std::exchange(budget.was_queued, queued) || queued) && budget.excused_timeouts < kMostExcusedTimeouts) {
+        ++budget.excused_timeouts;
+        budget.timeout.set(run.now + run.ep.ack_timeout());
+        return false;
+    }
+    return true;
+}
+
 bool spend_retry(Run& run)
 {
     if (run.ep.budget.retries != 0) {

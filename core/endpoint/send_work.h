@@ -18,6 +18,8 @@ void retire_sends(Run& run);
 void fail_oldest(Run& run, hca_status status);
 // The peer has refused the oldest request for good.
 void fail_oldest_by_nak(Run& run, u8 syndrome);
+// True once, when the Local ACK Timeout has run out for packets that have left this host.
+[[nodiscard]] bool timed_out(Run& run);
 // Takes one retry from the budget. If there is none, the oldest request fails and this returns false.
 [[nodiscard]] bool spend_retry(Run& run);
 

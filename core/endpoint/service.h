@@ -18,6 +18,8 @@ public:
     // Gives back what a failed QP no longer needs.
     virtual void stop() {}
 
+    // Goes on with packets that an earlier run had to leave.
+    virtual void resume(Run& /*run*/) {}
     virtual void receive(Run& run, Incoming& packets) = 0;
     // Sends what is due, from RTR to SQD. Returns when the next timer runs out.
     virtual Instant transmit(Run& run) = 0;

@@ -84,7 +84,8 @@ void hca_device_census(hca_device* device, hca_census* census)
         .cqs = device->cqs.in_use(),
         .srqs = device->srqs.in_use(),
         .qps = device->qps.in_use() + device->gsi_qps.in_use(),
-        .tid_flows = device->flows.in_use(),
+        .tid_flows = device->shared.peers.flows_in_use(),
+        .held_bytes = device->shared.peers.held_bytes(),
     };
     device->shared.keys.count(*census);
 }

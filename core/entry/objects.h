@@ -6,16 +6,11 @@
 #include "core/base/number_pool.h"
 #include "core/memory/registration.h"
 #include "core/qp/qp.h"
-#include "core/tid/flow_pool.h"
 
 struct hca_device : softhca::Allocated {
-    hca_device(const softhca::Format& format, const hca_device_config& config)
-        : shared(format, config), flows(config.tid_flows)
-    {
-    }
+    hca_device(const softhca::Format& format, const hca_device_config& config) : shared(format, config) {}
 
     softhca::Device shared;
-    softhca::tid::FlowPool flows;
     softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps;
     std::atomic<softhca::u64> qp_serials = 0;
 };

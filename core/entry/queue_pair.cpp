@@ -31,7 +31,7 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
         spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
     auto qp = TRY_GET(make<hca_qp>(device, std::move(number), spec,
                                    Endpoint::Identity{*traits, given.pd->id(), ++device.qp_serials, srq}));
-    TRY(qp->qp.create(factory_for(device, given.pd->context), device.flows, spec));
+    TRY(qp->qp.create(factory_for(device, given.pd->context), spec));
     given.caps = spec.caps;
     return qp;
 }

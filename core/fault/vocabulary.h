@@ -53,7 +53,7 @@ constexpr Word<u32> kStatuses[] = {
     {"general", HCA_GENERAL_ERROR},
 };
 
-// A family takes in every service, and the TID packets that do the same job.
+// A family takes in every service, and the extensions' packets that do the same job.
 using OpcodeFamily = bool (*)(u8 opcode);
 
 constexpr bool requests(u8 opcode, u32 operation)
@@ -72,7 +72,7 @@ constexpr Word<OpcodeFamily> kOpcodeFamilies[] = {
     {"read-response",
      [](u8 o) { return (o >= kReadResponseFirst && o <= kReadResponseOnly) || o == tid::wire::kReadResponse; }},
     {"atomic", [](u8 o) { return o == kCompareSwap || o == kFetchAdd; }},
-    {"ack", [](u8 o) { return o == kAcknowledge || o == kAtomicAcknowledge || o == tid::wire::kAck; }},
+    {"ack", [](u8 o) { return o == kAcknowledge || o == kAtomicAcknowledge || o == kSack || o == tid::wire::kAck; }},
     {"tid", [](u8 o) { return kOpcodes[o].role == Role::kTid; }},
 };
 

@@ -13,6 +13,8 @@ enum {
     HCA_RECEIVE_BUDGET = 384 << 10,
     /* How often a QP runs in its caller while more work keeps coming, before it goes to its thread. */
     HCA_RUNS_IN_CALLER = 3,
+    /* How long a CPU may keep our thread from running before its QPs are run elsewhere. */
+    HCA_LONGEST_STALL_MS = 4,
     HCA_MOST_INBOX_BYTES = 8 << 20,
     /* How much of a QP's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,

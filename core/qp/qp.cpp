@@ -10,7 +10,7 @@ constexpr Nanoseconds kLatestAttempt = 10 * kMillisecond;
 
 }  // namespace
 
-Errno Qp::create(QueueFactory& factory, tid::FlowPool& flows, QpSpec& spec)
+Errno Qp::create(QueueFactory& factory, QpSpec& spec)
 {
     const u32 wanted = spec.caps.max_send_wr;
     auto halves = TRY_GET(factory.create_qp(spec));
@@ -19,7 +19,7 @@ Errno Qp::create(QueueFactory& factory, tid::FlowPool& flows, QpSpec& spec)
     poster_ = halves.host;
     doorbells_ = halves.doorbells;
 
-    service_ = TRY_GET(make_service(endpoint_.traits, flows));
+    service_ = TRY_GET(make_service(endpoint_.traits));
     TRY(endpoint_.receive.allocate(endpoint_.srq != nullptr ? kMaxSge : spec.caps.max_recv_sge));
     return endpoint_.sends.allocate(wanted, spec.caps);
 }
@@ -35,7 +35,7 @@ void Qp::run(hca_run& given)
         ep.fail("a fault was injected", HCA_EVENT_QP_FATAL);
     }
 
-    receive(run, given.receive_budget);
+    receive(run);
     // The peer must not hear that a message has arrived before its receiver can.
     run.completions.publish();
     Instant deadline = ep.state() >= HCA_RTR && ep.state() < HCA_SQE ? service_->transmit(run) : kNever;
@@ -46,22 +46,29 @@ void Qp::run(hca_run& given)
     notice_drain();
 
     if (ep.failed()) {
-        service_->stop();
+        stop();
         deadline = flush_all(run);
         run.completions.publish();
     } else {
-        deadline = min(deadline, next_attempt(run));
+        deadline = min(deadline, min(next_attempt(run), ep.pacer.take_deadline()));
     }
     given.deadline = deadline.since_boot;
     given.more = run.cut_short();
 }
 
-void Qp::receive(Run& run, u32 budget)
+void Qp::stop()
 {
+    service_->stop();
+    endpoint_.path.withdraw();
+}
+
+void Qp::receive(Run& run)
+{
+    service_->resume(run);
     hca_arrival arrival;
-    while (budget != 0 && env_receive(endpoint_.owner, &arrival)) {
+    while (run.may_receive() && env_receive(endpoint_.owner, &arrival)) {
         Incoming packets{run, arrival};
-        budget -= min(budget, max(arrival.end - arrival.begin, packets.reader().packets() * Run::kLeastCharge));
+        run.charge_received(arrival.end - arrival.begin, packets.reader().packets());
         service_->receive(run, packets);
     }
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/endpoint/service.h"
-#include "core/tid/flow_pool.h"
 
 namespace softhca {
 
@@ -16,7 +15,7 @@ void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask);
 
 // In services.cpp, the one place that tells the types of QP apart. Null if there is no such type.
 const ServiceTraits* find_service(u32 type);
-Result<Owned<Service>> make_service(const ServiceTraits& traits, tid::FlowPool& flows);
+Result<Owned<Service>> make_service(const ServiceTraits& traits);
 
 // See hca_steer(). With `tid`, a negotiation MAD goes to the QP that it concerns, and not to QP1.
 u32 steer(const hca_arrival& arrival, bool tid, u32& qpn);
@@ -26,7 +25,7 @@ public:
     Qp(Device& device, const QpSpec& spec, const Endpoint::Identity& identity) : endpoint_(device, spec, identity) {}
 
     // Makes the queues and the service, and sets the caps that were granted.
-    Errno create(QueueFactory& factory, tid::FlowPool& flows, QpSpec& spec);
+    Errno create(QueueFactory& factory, QpSpec& spec);
     void run(hca_run& given);
 
     // ---- In state.cpp; these take the gate ----
@@ -48,8 +47,9 @@ public:
     void inject_cq_error();
 
 private:
-    void receive(Run& run, u32 budget);
+    void receive(Run& run);
     Instant next_attempt(const Run& run);
+    void stop();
     void reset();
     void notice_drain();
 

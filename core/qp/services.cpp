@@ -32,10 +32,10 @@ const ServiceTraits* find_service(u32 type)
     return nullptr;
 }
 
-Result<Owned<Service>> make_service(const ServiceTraits& traits, tid::FlowPool& flows)
+Result<Owned<Service>> make_service(const ServiceTraits& traits)
 {
-    if (traits.opcode_prefix == kReliable)
-        return make<rc::Service>(flows);
+    if (traits.reliable())
+        return make<rc::Service>();
     return traits.connected() ? uc::make_service() : ud::make_service();
 }
 

@@ -14,6 +14,9 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
         return Errno::kInvalid;
     if ((mask & HCA_ATTR_MAX_DEST_RD_ATOMIC) != 0)
         TRY(service_->reserve_responder_resources(ep, attr.max_dest_rd_atomic));
+    PeerRef peer;
+    if ((mask & HCA_ATTR_PATH_MTU) != 0 && ep.traits.reliable())
+        peer = TRY_GET(ep.device.peers.find(attr.av, attr.path_mtu));
 
     const InGate gate{ep};
     const hca_qp_state previous = ep.state();
@@ -22,8 +25,12 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     copy_attributes(ep.attr, attr, mask);
     ep.attr.en_sqd_async_notify = (mask & HCA_ATTR_EN_SQD_ASYNC_NOTIFY) != 0 && attr.en_sqd_async_notify;
     ep.attr.sq_draining = previous == HCA_RTS && next == HCA_SQD;
-    if ((mask & HCA_ATTR_AV) != 0)
+    if ((mask & HCA_ATTR_AV) != 0) {
+        ep.av = ecn_capable(attr.av);
         ep.source_port = source_port_for(attr.av.flow_label, ep.qpn, ep.attr.dest_qp_num);
+    }
+    if (peer)
+        ep.path.attach(std::move(peer));
 
     ep.move_to(next, "its owner changed its state");
     if (next == HCA_RESET)
@@ -48,7 +55,10 @@ void Qp::reset()
     ep.owed_event.reset();
     ep.established = false;
     ep.budget = {};
-    ep.path = {};
+    stop();
+    renew(ep.path, ep.owner);
+    ep.pacer = {};
+    ep.cnp_owed = false;
     failed_at_ = kNever;
     last_wqe_reported_ = false;
 }

@@ -117,6 +117,8 @@ public:
 
     virtual Fetched fetch_send(SendRequest& request, SendPayload payload) = 0;
     virtual Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) = 0;
+    // Those that are posted and not yet fetched, for a QP with no SRQ. It is only advice to the peer, so may be rough.
+    virtual u32 receives_posted() = 0;
     // Each fetched request comes back once, signalled or not, in its queue's order and under its CQ's lock. That
     // includes receives from an SRQ. A failed QP fetches all that is posted, and returns it as HCA_FLUSHED.
     virtual Published complete_send(const Completion& completion) = 0;

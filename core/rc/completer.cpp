@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// The RC completer. Recovery is go-back-N: after a loss, everything from the oldest unacknowledged PSN is sent again.
+// The RC completer. The standard recovery is go-back-N: after a NAK or a timeout, everything from the oldest
+// unacknowledged PSN is sent again. Between two of our own, the repairer mends most gaps before it comes to that.
 #include "core/rc/completer.h"
 
 #include "core/endpoint/send_work.h"
@@ -7,26 +8,146 @@
 namespace softhca::rc {
 namespace {
 
-constexpr u32 kCwndStep = 2;
 constexpr u8 kEndlessRnrRetries = 7;
 constexpr Nanoseconds kLongestRnrBackoff = 64 * kMillisecond;
 
-void rewind(Run& run, InFlight& flight)
+}  // namespace
+
+void Completer::receive(Run& run, const Packet& packet)
 {
-    flight.next = flight.acknowledged;
-    flight.cursor = run.ep.sends.head();
-    flight.rd_atomics = 0;
+    const s32 ahead = flight_.acknowledged.distance_to(packet.psn);
+    if (ahead < 0)
+        return on_duplicate(run, packet, ahead);
+    const Psn psn = flight_.acknowledged + ahead;
+    const bool has_result = packet.opcode != kAcknowledge;
+    const bool positive = !packet.info().has(kAeth) || is_ack(packet.syndrome);
+    if (!(psn < flight_.sent) || (has_result && !positive))
+        return run.count(hca_rx_drop_unexpected);
+
+    if (!positive && repairer_.active())
+        take_held(run, Budget::kIgnored);
+
+    // Acknowledgements are cumulative: any response acknowledges the PSNs before its own, and an ACK its own too.
+    if (!acknowledge(run, positive && !has_result ? psn + 1 : psn))
+        return on_early(run, psn, packet);
+    if (has_result)
+        on_response(run, packet);
+    else if (positive)
+        flight_.credits.hear(packet.syndrome);
+    else if (psn == flight_.acknowledged)
+        on_nak(run, packet.syndrome);
+    resume(run);
+}
+
+// An ACK that is repeated may bring new credits.
+void Completer::on_duplicate(Run& run, const Packet& packet, s32 ahead)
+{
+    if (packet.opcode != kAcknowledge)
+        repairer_.duplicate_response(run);
+    else if (ahead == -1 && is_ack(packet.syndrome))
+        flight_.credits.hear(packet.syndrome);
+}
+
+void Completer::receive_sack(Run& run, u32 psn, const selective::Sack& sack, std::span<const u8> bitmap)
+{
+    const Psn expected{flight_.acknowledged.count() + flight_.acknowledged.distance_to(psn)};
+    if (flight_.sent < expected)
+        return run.count(hca_rx_drop_unexpected);
+    if (!repairer_.enabled(run.ep)) {
+        if (!(expected < flight_.acknowledged) && acknowledge(run, expected) && !bitmap.empty() && !flight_.idle())
+            on_gap(run, hca_packet_seq_err, "sequence NAK");
+        return;
+    }
+    const Repairer::News news = repairer_.sack(run, expected, sack, bitmap);
+    if (news == Repairer::News::kGoBack)
+        go_back(run, "READ data changed");
+    resume(run);
+    if (news == Repairer::News::kSome && expected == flight_.acknowledged && is_ack(sack.syndrome))
+        flight_.credits.hear(sack.syndrome);
+}
+
+// A READ or an atomic is acknowledged only by its own response, so this returns false if it comes to one.
+bool Completer::acknowledge(Run& run, Psn end)
+{
+    while (flight_.acknowledged < end && !run.ep.failed()) {
+        const SendEntry& entry = run.ep.sends.oldest_unfinished();
+        if (entry.is(kAnsweredOperations))
+            return false;
+        progress(run, min(end, end_of(entry)));
+    }
+    return !run.ep.failed();
+}
+
+// A later PSN has been acknowledged before a response came, which the specification calls an implied NAK. After a
+// rewind nothing is held until there is progress: it could be older than the data that will come before it.
+void Completer::on_early(Run& run, Psn psn, const Packet& packet)
+{
+    if (run.ep.failed() || recovering_)
+        return;
+    if (repairer_.enabled(run.ep) &&
+        (packet.opcode != kAcknowledge ? repairer_.early_response(run, psn, packet)
+                                       : is_ack(packet.syndrome) && repairer_.early_ack(run, psn + 1)))
+        return;
+    on_gap(run, hca_implied_nak_seq_err, "lost response");
+}
+
+void Completer::take_held(Run& run, Budget budget)
+{
+    while (!acknowledge(run, repairer_.executed()) && !run.ep.failed()) {
+        const Packet* packet = repairer_.held_response();
+        if (packet == nullptr)
+            return;
+        if (budget == Budget::kKept && !run.may_receive())
+            return run.run_again();
+        run.charge_received(packet->payload.size());
+        on_response(run, *packet);
+    }
+}
+
+void Completer::progress(Run& run, Psn end)
+{
+    for (; !flight_.timed.empty() && flight_.timed.front().psn < end; flight_.timed.pop())
+        run.ep.path.sample(run.now - flight_.timed.front().sent_at);
+    flight_.acknowledged = end;
+    flight_.next = max(flight_.next, end);
+    flight_.after_rnr_nak = false;
+    flight_.rnr_timer.clear();
+    run.ep.budget.timeout.set(end == flight_.next ? kNever : run.now + run.ep.ack_timeout());
+    run.ep.budget.refill(run.ep.attr);
+    recovering_ = false;
+    rnr_since_ = kNever;
+    repairer_.progress(run);
+    if (SendEntry& entry = run.ep.sends.oldest_unfinished(); end == end_of(entry)) {
+        if (entry.is(kUseReceives))
+            flight_.credits.complete_message();
+        entry.done = true;
+        retire_sends(run);
+    }
+}
+
+void Completer::on_response(Run& run, const Packet& packet)
+{
+    const SendEntry& entry = run.ep.sends.oldest_unfinished();
+    const hca_status status = entry.is(kAnsweredOperations) ? place(run, entry, packet) : HCA_BAD_RESPONSE;
+    if (status != HCA_SUCCESS)
+        return fail_oldest(run, status);
+    if (repairer_.active()) [[unlikely]]
+        repairer_.response_placed(flight_.acknowledged);
+    if (packet.info().last)
+        flight_.rd_atomics.finish_oldest();
+    progress(run, flight_.acknowledged + 1);
 }
 
 // Puts a response where its request asked for it.
-hca_status place(Run& run, const SendEntry& entry, Psn psn, const Packet& packet)
+hca_status Completer::place(Run& run, const SendEntry& entry, const Packet& packet) const
 {
     const Endpoint& ep = run.ep;
+    const Psn psn = flight_.acknowledged;
     if (entry.is(kAtomics) != (packet.opcode == kAtomicAcknowledge))
         return HCA_BAD_RESPONSE;
     const u32 offset = static_cast<u32>(psn - Psn{entry.first_psn}) * ep.mtu();
     const u32 expected = entry.is(kReads) ? min(entry.request.length - offset, ep.mtu()) : 0;
-    if (packet.payload.size() != expected || packet.info().last != (psn + 1 == end_of_responses(ep, entry, psn)))
+    if (packet.payload.size() != expected || packet.info().last != flight_.rd_atomics.is_oldest_end(psn + 1))
         return HCA_BAD_RESPONSE;
 
     std::span<const u8> data = packet.payload;
@@ -38,88 +159,21 @@ hca_status place(Run& run, const SendEntry& entry, Psn psn, const Packet& packet
     return placed ? HCA_SUCCESS : HCA_LOCAL_PROTECTION_ERROR;
 }
 
-}  // namespace
-
-void Completer::receive(Run& run, InFlight& flight, const Packet& packet)
-{
-    const s32 ahead = flight.acknowledged.distance_to(packet.psn);
-    if (ahead < 0)
-        return;
-    const Psn psn = flight.acknowledged + ahead;
-    const bool has_result = packet.opcode != kAcknowledge;
-    const bool positive = !packet.info().has(kAeth) || is_ack(packet.syndrome);
-    if (!(psn < flight.sent) || (has_result && !positive))
-        return run.count(hca_rx_drop_unexpected);
-
-    // Acknowledgements are cumulative: any response acknowledges the PSNs before its own, and an ACK its own too.
-    if (!acknowledge(run, flight, positive && !has_result ? psn + 1 : psn))
-        return;
-    if (has_result)
-        on_response(run, flight, packet);
-    else if (!positive)
-        on_nak(run, flight, packet.syndrome);
-}
-
-// A READ or an atomic is acknowledged only by its own response. If a later PSN is acknowledged first, that response was
-// lost, which the specification calls an implied NAK. This then returns false.
-bool Completer::acknowledge(Run& run, InFlight& flight, Psn end)
-{
-    while (flight.acknowledged < end && !run.ep.failed()) {
-        const SendEntry& entry = run.ep.sends.oldest_unfinished();
-        if (entry.is(kAnsweredOperations)) {
-            on_gap(run, flight, hca_implied_nak_seq_err, "lost response");
-            return false;
-        }
-        progress(run, flight, min(end, end_of(entry)));
-    }
-    return !run.ep.failed();
-}
-
-void Completer::progress(Run& run, InFlight& flight, Psn end)
-{
-    run.ep.path.delivered(end - flight.acknowledged, kCwndStep);
-    flight.acknowledged = end;
-    flight.next = max(flight.next, end);
-    flight.after_rnr_nak = false;
-    flight.rnr_timer.clear();
-    run.ep.budget.timeout.set(end == flight.next ? kNever : run.now + run.ep.ack_timeout());
-    run.ep.budget.refill(run.ep.attr);
-    recovering_ = false;
-    rnr_since_ = kNever;
-    if (SendEntry& entry = run.ep.sends.oldest_unfinished(); end == end_of(entry)) {
-        entry.done = true;
-        retire_sends(run);
-    }
-}
-
-void Completer::on_response(Run& run, InFlight& flight, const Packet& packet)
-{
-    const SendEntry& entry = run.ep.sends.oldest_unfinished();
-    const hca_status status =
-        entry.is(kAnsweredOperations) ? place(run, entry, flight.acknowledged, packet) : HCA_BAD_RESPONSE;
-    if (status != HCA_SUCCESS)
-        return fail_oldest(run, status);
-    // After a rewind, a late response can finish a request that has not been sent again.
-    if (packet.info().last && flight.rd_atomics != 0)
-        --flight.rd_atomics;
-    progress(run, flight, flight.acknowledged + 1);
-}
-
-void Completer::on_nak(Run& run, InFlight& flight, u8 syndrome)
+void Completer::on_nak(Run& run, u8 syndrome)
 {
     if (is_rnr_nak(syndrome))
-        on_rnr(run, flight, syndrome);
+        on_rnr(run, syndrome);
     else if (syndrome == kNakSequence)
-        on_gap(run, flight, hca_packet_seq_err, "sequence NAK");
+        on_gap(run, hca_packet_seq_err, "sequence NAK");
     else
         fail_oldest_by_nak(run, syndrome);
 }
 
 // The NAK's timer is a minimum. The longer the peer has been not ready, the longer we wait, so that an rnr_retry of 7,
 // which means for ever, costs next to nothing. The NAK also shows that the peer is alive, which refills retry_cnt.
-void Completer::on_rnr(Run& run, InFlight& flight, u8 syndrome)
+void Completer::on_rnr(Run& run, u8 syndrome)
 {
-    if (flight.rnr_timer.armed())
+    if (flight_.rnr_timer.armed())
         return;
     run.count(hca_rnr_nak_retry_err);
     if (run.ep.budget.rnr_retries == 0) {
@@ -132,38 +186,63 @@ void Completer::on_rnr(Run& run, InFlight& flight, u8 syndrome)
     recovering_ = false;
     rnr_since_ = min(rnr_since_, run.now);
 
-    run.trace_retry("RNR NAK", flight.acknowledged.on_wire());
-    rewind(run, flight);
-    flight.after_rnr_nak = true;
-    run.ep.budget.timeout.clear();
-    flight.rnr_timer.set(run.now + max(rnr_delay(syndrome), min((run.now - rnr_since_) / 8, kLongestRnrBackoff)));
+    rewind(run, "RNR NAK");
+    run.ep.path.delivered(run.now, 0);
+    flight_.after_rnr_nak = true;
+    flight_.credits.ran_out();
+    flight_.rnr_timer.set(run.now + max(rnr_delay(syndrome), min((run.now - rnr_since_) / 8, kLongestRnrBackoff)));
 }
 
-void Completer::on_gap(Run& run, InFlight& flight, hca_counter counter, const char* cause)
+void Completer::on_gap(Run& run, hca_counter counter, const char* cause)
 {
-    if (recovering_ || flight.rnr_timer.armed())
+    if (recovering_ || flight_.rnr_timer.armed())
         return;
     run.count(counter);
-    retry(run, flight, cause);
+    retry(run, cause);
 }
 
-void Completer::retry(Run& run, InFlight& flight, const char* cause)
+void Completer::retry(Run& run, const char* cause)
 {
     if (!spend_retry(run))
         return;
     recovering_ = true;
-    run.trace_retry(cause, flight.acknowledged.on_wire());
-    rewind(run, flight);
-    run.ep.path.halve();
+    rewind(run, cause);
+    repairer_.note_loss(run.now);
+    run.ep.path.back_off(run.now, Congestion::kGoBackN, run.counters);
+}
+
+// The first time since any progress, that is no retry.
+void Completer::go_back(Run& run, const char* cause)
+{
+    if (flight_.packets() == 0)
+        return;
+    if (recovering_)
+        return retry(run, cause);
+    recovering_ = true;
+    rewind(run, cause);
+    run.ep.path.back_off(run.now, Congestion::kGoBackN, run.counters);
+}
+
+void Completer::rewind(Run& run, const char* cause)
+{
+    const SendEntry& oldest = run.ep.sends.oldest_unfinished();
+    run.trace_retry(cause, flight_.acknowledged.on_wire());
+    flight_.next = flight_.acknowledged;
+    flight_.cursor = run.ep.sends.head();
+    flight_.rd_atomics.rewind();
+    flight_.credits.rewind(oldest.is(kUseReceives) && Psn{oldest.first_psn} < flight_.next ? 1 : 0);
+    flight_.timed.clear();
+    repairer_.rewind();
     run.ep.budget.timeout.clear();
 }
 
-void Completer::expire(Run& run, InFlight& flight)
+void Completer::expire(Run& run)
 {
-    flight.rnr_timer.expire(run.now);
-    if (!flight.idle() && run.ep.budget.timeout.expire(run.now)) {
+    flight_.rnr_timer.expire(run.now);
+    if (!flight_.idle() && timed_out(run)) {
         run.count(hca_local_ack_timeout_err);
-        retry(run, flight, "timeout");
+        retry(run, "timeout");
+        run.ep.path.stall(run.now, run.counters);
     }
 }
 

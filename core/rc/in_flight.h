@@ -2,25 +2,70 @@
 // What an RC QP has in flight. The requester moves its front, and the completer moves its back or rewinds it.
 #pragma once
 
-#include "core/endpoint/endpoint.h"
+#include "core/base/fifo.h"
+#include "core/rc/credits.h"
 
 namespace softhca::rc {
-
-// Nothing paces the responses to one READ request, so a long READ is sent as several requests of this size.
-constexpr u32 kReadRequestBytes = 256 * 1024;
 
 inline Psn end_of(const SendEntry& entry)
 {
     return Psn{entry.first_psn} + entry.psn_count;
 }
 
-// The PSN after the last response to the request packet that covers `psn`.
-inline Psn end_of_responses(const Endpoint& ep, const SendEntry& entry, Psn psn)
+// The request that holds a PSN which is in flight. Local operations lie between the others, and hold none.
+inline SendEntry& entry_of(const SendQueue& sends, Psn psn)
 {
-    const u32 per_request = ep.packets_for(kReadRequestBytes);
-    const auto index = static_cast<u32>(psn - Psn{entry.first_psn});
-    return Psn{entry.first_psn} + min((index & ~(per_request - 1)) + per_request, entry.psn_count);
+    u64 low = sends.head();
+    for (u64 high = sends.started(); low + 1 < high;) {
+        const u64 middle = low + (high - low) / 2;
+        u64 index = middle;
+        while (index != high && sends[index].psn_count == 0)
+            ++index;
+        if (index == high || psn < Psn{sends[index].first_psn})
+            high = middle;
+        else
+            low = index;
+    }
+    return sends[low];
 }
+
+// The READ and atomic request packets that have not been answered in full, by the PSN after their last response. A long
+// READ is cut into several as the window allows, and a retry must cut it in the same places.
+class RdAtomics {
+public:
+    // What max_rd_atomic limits.
+    u32 in_flight() const { return in_flight_; }
+    bool is_oldest_end(Psn psn) const { return ends_.front() == static_cast<u32>(psn.count()); }
+
+    // The end of the request that covers `psn`, if one has been sent.
+    std::optional<Psn> end_after(Psn psn) const
+    {
+        for (u32 i = 0; i < ends_.size(); ++i) {
+            if (const auto ahead = static_cast<s32>(ends_[i] - psn.count()); ahead > 0)
+                return psn + ahead;
+        }
+        return {};
+    }
+
+    void sent(Psn end)
+    {
+        if (in_flight_++ == ends_.size())
+            ends_.push(end.count());
+    }
+
+    // After a rewind, a late response can finish a request that has not been sent again.
+    void finish_oldest()
+    {
+        ends_.pop();
+        in_flight_ -= min(in_flight_, 1);
+    }
+
+    void rewind() { in_flight_ = 0; }
+
+private:
+    Fifo<u32, kMaxRdAtomic> ends_;
+    u32 in_flight_ = 0;
+};
 
 //        acknowledged        next              sent             assigned
 //   ----------|---------------|-----------------|------------------|---------->  PSN
@@ -28,21 +73,29 @@ inline Psn end_of_responses(const Endpoint& ep, const SendEntry& entry, Psn psn)
 //
 // `next` is behind `sent` only after a rewind. A request is assigned all its PSNs when it starts.
 struct InFlight {
+    // A packet whose round trip is being timed.
+    struct Timed {
+        Psn psn;
+        Instant sent_at;
+    };
+
     Psn acknowledged, next, sent, assigned;
 
-    u64 cursor = 0;      // An index in the send queue. No request before it holds `next`.
-    u32 rd_atomics = 0;  // READ and atomic request packets in flight, which max_rd_atomic limits.
+    u64 cursor = 0;  // An index in the send queue. No request before it holds `next`.
     Deadline rnr_timer;
     bool after_rnr_nak = false;  // One packet then goes alone, to find out whether the peer is ready.
+    CreditLimit credits;
+    Fifo<Timed, 4> timed;
+    RdAtomics rd_atomics;
 
     u32 packets() const { return static_cast<u32>(next - acknowledged); }
     bool idle() const { return acknowledged == assigned; }
 
-    // How many more packets may go now.
-    u32 allowance(const Path& path) const
+    void assign(SendEntry& entry, const Endpoint& ep)
     {
-        const u32 most = after_rnr_nak ? 1 : path.cwnd();
-        return most - min(most, packets());
+        entry.first_psn = assigned.count();
+        entry.psn_count = ep.packets_for(entry.request.length);
+        assigned += entry.psn_count;
     }
 };
 

@@ -1,21 +1,59 @@
 // SPDX-License-Identifier: GPL-2.0
-// The RC requester. A first transmission and a retry are the same code: both send whatever packet `next` names.
-#include "core/endpoint/send_work.h"
-#include "core/rc/service.h"
+// A first transmission and a go-back-N retry are the same code: both send whatever packet `next` names.
+#include "core/rc/requester.h"
 
 namespace softhca::rc {
 namespace {
 
+// The responses to one READ request come in a burst. On a path that has shown no congestion it may be this long.
+constexpr u32 kReadRequestBytes = 256 * 1024;
+constexpr u32 kReadRequestsInWindow = 4;
+
+Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn end)
+{
+    const hca_work& work = entry.work();
+    Packet packet = ep.packet_for_peer(kReadRequest, psn);
+    packet.remote = {work.remote_address, entry.request.length, work.rkey};
+    switch (work.operation) {
+    case HCA_COMPARE_SWAP:
+        packet.opcode = kCompareSwap;
+        packet.swap_add = work.atomic.swap;
+        packet.compare = work.atomic.compare_add;
+        break;
+    case HCA_FETCH_ADD:
+        packet.opcode = kFetchAdd;
+        packet.swap_add = work.atomic.compare_add;
+        break;
+    case HCA_FLUSH:
+        packet.opcode = kFlush;
+        packet.remote.length = work.flush.length;
+        packet.flush_placement = work.flush.placement;
+        packet.flush_selectivity = work.flush.selectivity;
+        break;
+    case HCA_ATOMIC_WRITE:
+        packet.opcode = kAtomicWrite;
+        break;
+    default:
+        const u32 offset = static_cast<u32>(psn - Psn{entry.first_psn}) * ep.mtu();
+        packet.remote.address += offset;
+        packet.remote.length = min(entry.request.length - offset, static_cast<u32>(end - psn) * ep.mtu());
+    }
+    return packet;
+}
+
 class Requester {
 public:
-    Requester(Run& run, InFlight& flight, tid::Initiator& tid) : run_(run), ep_(run.ep), flight_(flight), tid_(tid) {}
+    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid)
+        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid)
+    {
+    }
 
     void transmit()
     {
         SendQueue& sends = ep_.sends;
         if (ep_.state() == HCA_RTS)
             fetch_sends(run_);
-        while (!ep_.failed() && !flight_.rnr_timer.armed() && flight_.allowance(ep_.path) != 0) {
+        while (!ep_.failed() && !flight_.rnr_timer.armed() && room() != 0) {
             flight_.cursor = max(flight_.cursor, sends.head());
             if (flight_.cursor == sends.started()) {
                 if (!start_next())
@@ -34,22 +72,39 @@ public:
     }
 
 private:
+    // How many more PSNs may be in flight, whatever the window.
+    u32 room() const
+    {
+        const u32 most = flight_.after_rnr_nak ? 1 : span_;
+        return most - min(most, flight_.packets());
+    }
+
+    // How many packets the window allows. Those that are queued behind this request are reckoned at one each.
+    u32 allowance(u32 packets)
+    {
+        const u32 wanted = min<u64>(packets + (ep_.sends.tail() - flight_.cursor - 1), room());
+        return min(ep_.path.allowance(run_.now, flight_.packets(), wanted), room());
+    }
+
     // Ordinary and TID requests are never in flight together, which keeps them in order.
     bool start_next()
     {
         SendEntry* entry = next_to_start(run_);
         if (entry == nullptr)
             return false;
-        if (tid_.suits(run_, *entry))
+        if (tid_.suits(run_, *entry, tid::Initiator::Lossy{repairer_.lossy(run_.now)}))
             return flight_.idle() && tid_.start(run_, flight_.assigned);
         if (tid_.busy())
             return false;
-
-        entry->first_psn = flight_.assigned.count();
-        entry->psn_count = ep_.packets_for(entry->request.length);
-        flight_.assigned += entry->psn_count;
+        flight_.assign(*entry, ep_);
         ep_.sends.start();
         return true;
+    }
+
+    bool has_credit()
+    {
+        return !flight_.credits.exhausted() || flight_.after_rnr_nak ||
+               (flight_.packets() == 0 && flight_.credits.has_waited(run_));
     }
 
     // An ACK is requested at the end of a message, before a pause, and four times in each cwnd to keep it sliding.
@@ -57,13 +112,21 @@ private:
     {
         const Psn end = end_of(entry);
         const u32 ack_interval = std::bit_floor(ep_.path.cwnd() / 4);
+        bool needs_credit = flight_.next == Psn{entry.first_psn} && entry.is(kUseReceives);
+        if (needs_credit && !has_credit())
+            return false;
         do {
+            const u32 allowed = allowance(end - flight_.next);
+            if (allowed == 0)
+                return false;
             const Psn after = flight_.next + 1;
-            const bool pausing = flight_.allowance(ep_.path) == 1 || run_.is_spent_by(ep_.mtu());
+            const bool pausing = allowed == 1 || run_.is_spent_by(ep_.mtu());
             const AckRequest ack_request{after == end || pausing || (after.on_wire() & (ack_interval - 1)) == 0};
             if (!send_data_packet(run_, entry, flight_.next, ack_request))
                 return false;
-            advance_to(after);
+            if (std::exchange(needs_credit, false))
+                flight_.credits.begin_message();
+            advance_to(after, ack_request);
             if (pausing)
                 break;
         } while (flight_.next < end);
@@ -73,60 +136,35 @@ private:
     // FLUSH and ATOMIC WRITE count as atomics here. A max_rd_atomic of zero works as one, as it does on hardware.
     bool send_rd_atomic(SendEntry& entry)
     {
-        if (flight_.rd_atomics >= max<u32>(ep_.attr.max_rd_atomic, 1))
+        const u32 depth = max<u32>(ep_.attr.max_rd_atomic, 1);
+        if (flight_.rd_atomics.in_flight() >= depth)
             return false;
-        if (!run_.memory.check(buffer_of(ep_, entry))) {
-            entry.request.status = HCA_LOCAL_PROTECTION_ERROR;
+        const Psn psn = flight_.next;
+        Psn end = min(psn + read_request_packets(depth), end_of(entry));
+        if (psn < flight_.sent) [[unlikely]]
+            end = flight_.rd_atomics.end_after(psn).value_or(end);
+        if (end - flight_.acknowledged > span_ || allowance(end - psn) == 0 ||
+            !send_rd_atomic_packet(run_, entry, psn, end, AckRequest::kYes))
             return false;
-        }
-        const Psn end = end_of_responses(ep_, entry, flight_.next);
-        const Payload payload = entry.is_inline() ? Payload{.bytes = entry.inline_data()} : Payload{};
-        if (run_.send(rd_atomic_packet(entry, end), payload) != Sent::kYes)
-            return false;
-        run_.charge();
-        ++flight_.rd_atomics;
-        advance_to(end);
+        flight_.rd_atomics.sent(end);
+        advance_to(end, AckRequest::kYes);
         return true;
     }
 
-    Packet rd_atomic_packet(const SendEntry& entry, Psn end) const
+    u32 read_request_packets(u32 depth) const
     {
-        const hca_work& work = entry.work();
-        Packet packet = ep_.packet_for_peer(kReadRequest, flight_.next);
-        packet.ack_request = true;
-        packet.remote = {work.remote_address, entry.request.length, work.rkey};
-        switch (work.operation) {
-        case HCA_COMPARE_SWAP:
-            packet.opcode = kCompareSwap;
-            packet.swap_add = work.atomic.swap;
-            packet.compare = work.atomic.compare_add;
-            break;
-        case HCA_FETCH_ADD:
-            packet.opcode = kFetchAdd;
-            packet.swap_add = work.atomic.compare_add;
-            break;
-        case HCA_FLUSH:
-            packet.opcode = kFlush;
-            packet.remote.length = work.flush.length;
-            packet.flush_placement = work.flush.placement;
-            packet.flush_selectivity = work.flush.selectivity;
-            break;
-        case HCA_ATOMIC_WRITE:
-            packet.opcode = kAtomicWrite;
-            break;
-        default:
-            const u32 offset = static_cast<u32>(flight_.next - Psn{entry.first_psn}) * ep_.mtu();
-            packet.remote.address += offset;
-            packet.remote.length = min(entry.request.length - offset, static_cast<u32>(end - flight_.next) * ep_.mtu());
-        }
-        return packet;
+        const u32 share = ep_.path.cwnd() / min(depth, kReadRequestsInWindow);
+        return min(ep_.path.congested() ? share : max(share, ep_.packets_for(kReadRequestBytes)), span_ / 2);
     }
 
     // New work does not put off the timeout of what is already waiting.
-    void advance_to(Psn end)
+    void advance_to(Psn end, AckRequest ack_request)
     {
         if (flight_.next < flight_.sent) [[unlikely]]
             run_.count(hca_retransmitted_packets);
+        else if (ack_request == AckRequest::kYes && !std::exchange(has_timed_, true) && !flight_.timed.full())
+            flight_.timed.push({flight_.next, run_.now});
+        ep_.path.spend(end - flight_.next);
         flight_.next = end;
         flight_.sent = max(flight_.sent, end);
         if (!ep_.budget.timeout.armed())
@@ -136,14 +174,29 @@ private:
     Run& run_;
     Endpoint& ep_;
     InFlight& flight_;
+    const Repairer& repairer_;
     tid::Initiator& tid_;
+    const u32 span_ = psn_span(ep_.mtu());
+    bool has_timed_ = false;  // One packet in a run is enough.
 };
 
 }  // namespace
 
-void Service::send_requests(Run& run)
+void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid)
 {
-    Requester{run, flight_, initiator_}.transmit();
+    Requester{run, flight, repairer, tid}.transmit();
+}
+
+bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequest ack_request)
+{
+    if (!run.memory.check(buffer_of(run.ep, entry))) {
+        entry.request.status = HCA_LOCAL_PROTECTION_ERROR;
+        return false;
+    }
+    Packet packet = rd_atomic_packet(run.ep, entry, psn, end);
+    packet.ack_request = ack_request == AckRequest::kYes;
+    run.charge();
+    return run.send(packet, entry.is_inline() ? Payload{.bytes = entry.inline_data()} : Payload{}) == Sent::kYes;
 }
 
 }  // namespace softhca::rc

@@ -35,8 +35,14 @@ void Responder::reset()
 {
     saved_.forget_all();
     SavedResponses kept = std::move(saved_);
-    *this = {};
+    renew(*this, negotiation_);
     saved_ = std::move(kept);
+}
+
+void Responder::stop()
+{
+    held_.release();
+    sack_.cancel();
 }
 
 void Responder::receive(Run& run, const Packet& packet)
@@ -48,17 +54,54 @@ void Responder::receive(Run& run, const Packet& packet)
     if (ahead < 0) [[unlikely]]
         return on_duplicate(run, packet, Psn{expected_.count() + ahead});
     if (ahead > 0 || !ready) [[unlikely]]
-        return on_gap(run, expected_ + ahead);
+        return on_gap(run, packet, expected_ + ahead);
+    take_in_sequence(run, packet);
+    resume(run);
+}
 
+// `packet` may be a held one, which does not outlast this call.
+void Responder::take_in_sequence(Run& run, const Packet& packet)
+{
     if (const Verdict verdict = execute(run, packet); !verdict.accepted()) [[unlikely]]
         return refuse(run, packet, verdict);
     gap_reported_ = false;
     // A late packet has closed the gap, but those that were dropped beyond it must still come again.
     if (nak_owed_ != 0) [[unlikely]]
         nak_owed_ = furthest_dropped_ < expected_ ? 0 : kNakSequence;
+    if (!held_.empty()) [[unlikely]] {
+        ack_owed_ = true;
+        held_.drop_before(run.now, expected_);
+    }
 }
 
-// Until this returns true, later requests are dropped as if beyond a gap, and the NAK for them waits with the ACK.
+void Responder::take_held(Run& run)
+{
+    while (!run.ep.failed() && finish_message(run) && fatal_.accepted()) {
+        const Packet* packet = held_.at(expected_);
+        if (packet == nullptr)
+            return;
+        if (!run.may_receive())
+            return run.run_again();
+        run.charge_received(packet->payload.size());
+        take_in_sequence(run, *packet);
+    }
+}
+
+void Responder::receive_probe(u32 psn, u32 stamp, std::span<const u8> ranges)
+{
+    sack_.probed(stamp, Psn{expected_.count() + expected_.distance_to(psn)}, ranges);
+}
+
+void Responder::fall_back()
+{
+    if (!held_.empty() && nak_owed_ == 0) {
+        nak_owed_ = kNakSequence;
+        furthest_dropped_ = held_.end();
+    }
+    stop();
+}
+
+// Until this returns true, later requests count as beyond a gap, and the NAK or SACK for them waits with the ACK.
 bool Responder::finish_message(Run& run)
 {
     if (!message_.unfinished()) [[likely]]
@@ -70,21 +113,38 @@ bool Responder::finish_message(Run& run)
     return !message_.unfinished() && !run.ep.failed();
 }
 
-// A duplicate is not executed again. A READ or an atomic gets its response again, and anything else an ACK.
+// A duplicate is not executed again. A READ or an atomic gets its response again, unless it is a repair that was not
+// needed, and anything else an ACK.
 void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
 {
     run.count(hca_duplicate_request);
+    sack_.count_duplicate();
     if (!kAnsweredOperations.has(packet.info().operation))
         ack_owed_ = true;
-    else if (!saved_.replay(run.ep, packet, psn))
+    else if ((packet.ack_request || !negotiation_.peers_selective()) && !saved_.replay(run.ep, packet, psn))
         run.count(hca_rx_drop_unexpected);
 }
 
-void Responder::on_gap(Run& run, Psn psn)
+// The peer hears at once of a new gap, and of one that a late packet has narrowed.
+void Responder::hold(Run& run, const Packet& packet, Psn psn)
+{
+    if (packet.ack_request || held_.empty() || psn != held_.end())
+        sack_.owe();
+    const u32 psns = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
+    if (held_.add(run, expected_, psn, psns, packet) == HeldPackets::Added::kAlready) {
+        run.count(hca_duplicate_request);
+        sack_.count_duplicate();
+    }
+}
+
+// After a NAK the peer sends everything again, so nothing is held.
+void Responder::on_gap(Run& run, const Packet& packet, Psn psn)
 {
     run.count(hca_out_of_sequence);
     if (gap_reported_)
         return;
+    if (nak_owed_ == 0 && negotiation_.peers_selective())
+        return hold(run, packet, psn);
     furthest_dropped_ = nak_owed_ != 0 ? max(furthest_dropped_, psn) : psn;
     if (nak_owed_ == 0)
         nak_owed_ = kNakSequence;
@@ -123,6 +183,8 @@ Verdict Responder::answer(Run& run, const Packet& packet)
     if (verdict.accepted()) {
         const u32 packets = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
         saved_.add(packet, expected_, packets, ++msn_, original);
+        if (negotiation_.peers_selective())
+            saved_.seal();
         expected_ += packets;
         ack_owed_ = false;
     }
@@ -133,17 +195,34 @@ void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
 {
     if (verdict.syndrome != kRnrNak && verdict.syndrome != kNakSequence) {
         fatal_ = blame_receive(run, packet, verdict);
-        return;
+        return stop();
     }
     if (nak_owed_ == 0)
-        furthest_dropped_ = expected_;
+        furthest_dropped_ = held_.empty() ? expected_ : held_.end();
+    stop();
+    if (verdict.syndrome == kRnrNak)
+        credits_.ran_out(run);
     nak_owed_ = verdict.syndrome | (verdict.syndrome == kRnrNak ? run.ep.attr.min_rnr_timer : 0);
     gap_reported_ = false;
 }
 
 void Responder::respond(Run& run)
 {
-    if ((saved_.any_owed() && !send_responses(run)) || !finish_message(run))
+    held_.expire(run.now);
+    ack_owed_ |= credits_.replenished(run);
+    const bool repeated = sack_.repeat_responses(run, saved_);
+    const bool answered = !saved_.any_owed() || send_responses(run);
+    const bool was_unfinished = message_.unfinished();
+    if (!finish_message(run))
+        return;
+    if (was_unfinished && !held_.empty()) [[unlikely]]
+        run.run_again();
+    if ((sack_.owed() || (ack_owed_ && !held_.empty())) && fatal_.accepted() && nak_owed_ == 0) [[unlikely]] {
+        if (repeated)
+            send_sack(run);
+        return;
+    }
+    if (!answered)
         return;
     if (!fatal_.accepted()) [[unlikely]] {
         if (send_acknowledge(run, expected_, fatal_.syndrome))
@@ -152,12 +231,22 @@ void Responder::respond(Run& run)
         if (!send_acknowledge(run, expected_, nak_owed_))
             return;
         run.count(nak_owed_ == kNakSequence ? hca_tx_seq_naks : hca_tx_rnr_naks);
+        sack_.cancel();
         nak_owed_ = 0;
         gap_reported_ = true;
         ack_owed_ = false;
     } else if (ack_owed_ && last_data_) {
-        ack_owed_ = !send_acknowledge(run, *last_data_, kAck);
+        ack_owed_ = !send_acknowledge(run, *last_data_, credits_.advertise(run));
     }
+}
+
+// Unlike an ACK, it need not wait for the responses that are owed, since it says how far those have come.
+void Responder::send_sack(Run& run)
+{
+    const Psn answered = saved_.any_owed() ? saved_.next_owed() : expected_;
+    const u32 nonce = negotiation_.peers_selective().value_or(0);
+    if (sack_.send(run, {nonce, expected_, answered, credits_.advertise(run)}, held_))
+        ack_owed_ = false;
 }
 
 // A READ whose region has gone normally fails this QP. A duplicate READ does not: the first response may have arrived

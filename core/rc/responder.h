@@ -3,22 +3,37 @@
 #pragma once
 
 #include "core/endpoint/inbound_message.h"
-#include "core/rc/saved_responses.h"
+#include "core/rc/credits.h"
+#include "core/rc/sack_sender.h"
+#include "core/tid/negotiation.h"
 
 namespace softhca::rc {
 
 // Checks a READ, an atomic, a FLUSH or an ATOMIC WRITE and does what it asks, short of reading a READ's data.
 Verdict perform_remote_operation(Run& run, const Packet& packet, u64& original);
 
-class Responder {
+class Responder : Immovable {
 public:
+    explicit Responder(const tid::Negotiation& negotiation) : negotiation_(negotiation) {}
+
     void start(Psn first) { expected_ = furthest_dropped_ = first; }
     void reset();
+    void stop();
     SavedResponses& saved() { return saved_; }
 
     void receive(Run& run, const Packet& packet);
-    // Sends the responses that are owed, and after them one ACK or NAK for all that the run has seen.
+    void receive_probe(u32 psn, u32 stamp, std::span<const u8> ranges);
+    // Executes the requests that were held and whose turn has come, as far as the run's budget allows.
+    void resume(Run& run)
+    {
+        if (!held_.empty()) [[unlikely]]
+            take_held(run);
+    }
+    // The peer does not have selective repeat after all, so a gap gets its NAK.
+    void fall_back();
+    // Sends the responses that are owed, and after them one ACK, SACK or NAK for all that the run has seen.
     void respond(Run& run);
+    Instant deadline() const { return min(held_.deadline(), credits_.deadline()); }
 
     Psn expected() const { return expected_; }
     bool between_messages() const { return !message_.in_progress() && !message_.unfinished() && fatal_.accepted(); }
@@ -26,14 +41,19 @@ public:
 
 private:
     void on_duplicate(Run& run, const Packet& packet, Psn psn);
-    void on_gap(Run& run, Psn psn);
+    void on_gap(Run& run, const Packet& packet, Psn psn);
+    void hold(Run& run, const Packet& packet, Psn psn);
+    void take_held(Run& run);
+    void take_in_sequence(Run& run, const Packet& packet);
     Verdict execute(Run& run, const Packet& packet);
     Verdict answer(Run& run, const Packet& packet);
     void refuse(Run& run, const Packet& packet, const Verdict& verdict);
     bool finish_message(Run& run);
     bool send_responses(Run& run);
+    void send_sack(Run& run);
     bool send_acknowledge(Run& run, Psn psn, u8 syndrome) const;
 
+    const tid::Negotiation& negotiation_;
     Psn expected_;
     u32 msn_ = 0;
     InboundMessage message_;
@@ -48,6 +68,9 @@ private:
     Verdict fatal_;              // To be sent for `expected_`, once the responses before it have gone.
 
     SavedResponses saved_;
+    CreditSource credits_;
+    HeldPackets held_;
+    SackSender sack_;
 };
 
 }  // namespace softhca::rc

@@ -6,23 +6,26 @@ namespace softhca::rc {
 namespace {
 
 // FLUSH and ATOMIC WRITE are answered like an empty READ.
-Sent send_next(Run& run, const SavedResponses::Response& response)
+Sent send_response(Run& run, const SavedResponses::Response& response, Psn psn, Sealing sealing)
 {
-    const Endpoint& ep = run.ep;
+    Endpoint& ep = run.ep;
+    if (!run.may_work() || !ep.pacer.allows(run.now))
+        return Sent::kLater;
     const bool is_atomic = kAtomics.has(kOpcodes[response.request_opcode].operation);
-    const auto index = static_cast<u32>(response.next - response.start);
+    const auto index = static_cast<u32>(psn - response.start);
     const u32 offset = index * ep.mtu();
     const u32 bytes = min(response.source.length - offset, ep.mtu());
     const u8 opcode =
         is_atomic ? u8{kAtomicAcknowledge} : read_response_opcode(position_of(index, response.end - response.start));
 
-    Packet packet = ep.packet_for_peer(opcode, response.next);
+    Packet packet = ep.packet_for_peer(opcode, psn);
     packet.syndrome = kAck;
     packet.msn = response.msn;
     packet.swap_add = response.original;
     run.charge(bytes);
-    return run.send(packet,
-                    {.buffer = {{&response.source, 1}, ep.pd, HCA_REMOTE_READ}, .offset = offset, .length = bytes});
+    ep.pacer.sent(run.now);
+    const Buffer buffer{{&response.source, 1}, ep.pd, HCA_REMOTE_READ};
+    return run.send(packet, {.buffer = buffer, .offset = offset, .length = bytes, .sealing = sealing});
 }
 
 }  // namespace
@@ -76,8 +79,11 @@ bool SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
         if (request.opcode == kReadRequest) {
             if (psn + ep.packets_for(request.remote.length) != response.end)
                 return false;
+            if (psn == response.start && is_still_queued(ep, i))
+                return true;
             response.source = request.remote;
         }
+        replayed_at_ = packets_sent_;
         response.start = response.next = psn;
         oldest_owed_ = min(oldest_owed_, i);
         return true;
@@ -85,12 +91,45 @@ bool SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
     return false;
 }
 
+// A peer that times out while a READ's first response has not left this host has lost nothing, and will get it. That
+// does not hold if an earlier response is replayed, since the peer then discards all that comes before the replay.
+bool SavedResponses::is_still_queued(const Endpoint& ep, u64 index) const
+{
+    const Response& response = at(index);
+    if (response.next == response.start || oldest_owed_ < index || response.serial < replayed_at_)
+        return false;
+    const u64 packet_bytes = min(response.source.length, ep.mtu()) + kBthBytes;
+    return (packets_sent_ - response.serial) * packet_bytes <= env_queued_bytes(ep.owner);
+}
+
+std::optional<Sent> SavedResponses::repeat(Run& run, Psn psn)
+{
+    u64 index = begin_;
+    while (index != end_ && !(psn < at(index).end))
+        ++index;
+    if (index == end_ || psn < at(index).start || !(psn < at(index).next))
+        return {};
+    const Response& response = at(index);
+    Seal* seal = response.source.length != 0 ? seals_.find(psn) : nullptr;
+    if (response.source.length != 0 && seal == nullptr)
+        return Sent::kChanged;
+    const Sent sent = send_response(run, response, psn, {seal, Sealing::Use::kVerify});
+    run.count(hca_repaired_responses, sent == Sent::kYes ? 1 : 0);
+    return sent;
+}
+
+void SavedResponses::forget_all()
+{
+    begin_ = oldest_owed_ = end_;
+    seals_ = {};
+}
+
 std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
 {
     for (; oldest_owed_ != end_; ++oldest_owed_) {
         Response& response = at(oldest_owed_);
         while (response.owed()) {
-            const Sent sent = run.may_work() ? send_next(run, response) : Sent::kLater;
+            const Sent sent = send_response(run, response, response.next, {seals_.make(response.next)});
             if (sent == Sent::kLater)
                 return {};
             if (sent == Sent::kUnreadable) {
@@ -98,6 +137,9 @@ std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
                 response.next = response.end;
                 return failed;
             }
+            if (response.next == response.start)
+                response.serial = packets_sent_;
+            ++packets_sent_;
             response.next += 1;
         }
         response.sent_once = true;

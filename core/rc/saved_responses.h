@@ -2,7 +2,7 @@
 // The responder's resources: the responses to READs and atomics that it owes, and those that it may be asked for again.
 #pragma once
 
-#include "core/endpoint/run.h"
+#include "core/rc/seals.h"
 
 namespace softhca::rc {
 
@@ -14,6 +14,7 @@ public:
         Psn next;        // And how far it has come.
         Sge source;      // For a READ, the data from `start` on.
         u64 original;    // For an atomic.
+        u64 serial;      // Of the packet at `start`, among all the responses that have been sent.
         u32 msn;
         u8 request_opcode;
         bool sent_once;
@@ -28,18 +29,29 @@ public:
     u32 unfinished() const;
     bool any_owed() const { return oldest_owed_ != end_; }
 
+    // The next response to be sent, if any is owed.
+    Psn next_owed() const { return at(oldest_owed_).next; }
+
     // Forgets the oldest, if there is no room.
     void add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original);
+    // Lets single packets of all that are saved be sent again.
+    void seal() { seals_.reserve(at(end_ - 1).end - at(begin_).first); }
     // Owes the response to a repeated request again. False if it is not one that was saved.
     [[nodiscard]] bool replay(const Endpoint& ep, const Packet& request, Psn psn);
 
     // Sends what is owed, oldest first. Returns the response whose region could not be read, which is then not owed.
     std::optional<Response> transmit(Run& run);
-    void forget_all() { begin_ = oldest_owed_ = end_; }
+    // Sends one packet again. Nothing, if it is not one that has been sent.
+    std::optional<Sent> repeat(Run& run, Psn psn);
+    void forget_all();
 
 private:
     Response& at(u64 index) const { return ring_[index & (ring_.size() - 1)]; }
+    bool is_still_queued(const Endpoint& ep, u64 index) const;
 
+    Seals seals_;
+    u64 packets_sent_ = 0;
+    u64 replayed_at_ = 0;  // What `packets_sent_` was at the last replay.
     Array<Response> ring_;
     u64 begin_ = 0;
     u64 oldest_owed_ = 0;

@@ -12,32 +12,33 @@ namespace softhca::rc {
 
 class Service final : public softhca::Service {
 public:
-    explicit Service(tid::FlowPool& flows) : flows_(flows) {}
-
     Errno reserve_responder_resources(Endpoint& ep, u32 count) override
     {
         return responder_.saved().reserve(ep, count);
     }
     void modified(Endpoint& ep, hca_qp_state previous) override;
     void stop() override;
+    void resume(Run& run) override;
     void receive(Run& run, Incoming& packets) override;
     Instant transmit(Run& run) override;
     void query(const Endpoint& ep, hca_qp_attr& attr) const override;
     void report(const Endpoint& ep, struct hca_qp_report& report) const override;
 
 private:
-    // In requester.cpp. Turns requests into packets, as far as cwnd and the run's budget allow.
-    void send_requests(Run& run);
     void receive_tid(Run& run, const Packet& packet);
+    void receive_selective(Run& run, const Packet& packet);
+    void receive_refusal(Run& run, const selective::Refusal& refusal);
+    void transmit_requests(Run& run);
+    void abandon_tid(Run& run);
+    u32 packets_in_flight() const;
 
-    InFlight flight_;
-    Completer completer_;
-    Responder responder_;
-
-    tid::FlowPool& flows_;
     tid::Negotiation negotiation_;
-    tid::Initiator initiator_{negotiation_, flows_};
-    tid::Target target_{negotiation_, flows_};
+    InFlight flight_;
+    Repairer repairer_{flight_, negotiation_};
+    Completer completer_{flight_, repairer_};
+    Responder responder_{negotiation_};
+    tid::Initiator initiator_{negotiation_};
+    tid::Target target_{negotiation_};
 };
 
 }  // namespace softhca::rc

@@ -3,15 +3,14 @@
 // packets in whatever order they come, and reports which it has.
 #pragma once
 
-#include "core/tid/flow_pool.h"
 #include "core/tid/stream.h"
 
 namespace softhca::tid {
 
 class DataReceiver : public Stream {
 public:
-    DataReceiver(const Endpoint& ep, FlowPool& flows, u64 nonce, u8 flags)
-        : Stream(nonce, flags), flows_(flows), claim_(ep.owner)
+    DataReceiver(const Endpoint& ep, u64 nonce, u8 flags)
+        : Stream(nonce, flags), flows_(ep.path.peer().flows), claim_(ep.owner)
     {
     }
     ~DataReceiver() { end_grants(); }

@@ -1,17 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-// Every data packet carries a stamp, which is its time of sending, and reports echo the newest that has arrived. A
-// packet is lost if it is still missing when a later one has been there for longer than the path's reordering
-// tolerance.
+// Every data packet carries a stamp for the loss detector, and reports say which packets have arrived.
 #include "core/tid/data_sender.h"
 
 namespace softhca::tid {
 namespace {
 
 constexpr u32 kNoPacket = wire::kMostSegmentPackets;
-constexpr u32 kCwndStep = 8;
 constexpr u32 kLongestAckInterval = 128;
-// After these, only the initiator's own timers keep a silent connection going.
-constexpr u8 kMostProbes = 6;
+static_assert(wire::kStampNanoseconds == LossDetector::kStampUnit);
 
 }  // namespace
 
@@ -34,8 +30,9 @@ bool DataSender::learn(Run& run, const Message& message)
         in_flight_ -= progress(reported_base + nth).flying.remove_all(arrived);
         found_after_all += progress(reported_base + nth).lost.remove_all(arrived);
     }
-    path_.delivered(was_in_flight - in_flight_, kCwndStep);
-    note_echo(run.now, message.report);
+    path_.delivered(run.now, was_in_flight - in_flight_);
+    if (detector_.hear(run.now, path_, message.report.echo, message.report.duplicates))
+        resume_probing(run.now);
     loss_check_.set(run.now);
     // A grant that is made again is no progress, or a path that carried no data would be tried for ever.
     const bool new_grant = furthest_granted_ < granted_;
@@ -70,32 +67,16 @@ void DataSender::grant_before(SegmentNumber number)
         granted_ = number;
 }
 
-void DataSender::note_echo(Instant now, const wire::Report& report)
-{
-    const Stamp echo = widen(report.echo);
-    if (echo > last_stamp_ || echo < echo_)
-        return;
-    if (std::exchange(duplicates_, report.duplicates) != report.duplicates)
-        path_.resent_needlessly(now);
-    if (echo == echo_)
-        return;
-    echo_ = echo;
-    echo_heard_at_ = now;
-    path_.sample(now - min(now, Instant{echo * wire::kStampNanoseconds}));
-    resume_probing(now);
-}
-
 void DataSender::resume_probing(Instant now)
 {
-    probes_ = 0;
-    probe_.set(now + path_.probe_delay());
+    detector_.start_probing(now, path_.probe_delay());
 }
 
 void DataSender::restart(Run& run, u16 generation)
 {
     generation_ = generation;
     granted_ = base_;
-    if (in_flight_ != 0 && path_.back_off(run.now))
+    if (in_flight_ != 0 && path_.back_off(run.now, Congestion::kGoBackN, run.counters))
         run.count(hca_tid_congestion_events);
     for (Progress& each : progress_) {
         for (u32 i = each.flying.next(0); i != kNoPacket; i = each.flying.next(i + 1))
@@ -107,35 +88,29 @@ void DataSender::restart(Run& run, u16 generation)
 
 void DataSender::find_losses(Run& run)
 {
-    u32 most_in_a_row = 0;
-    Nanoseconds next_due = kForever;
-    const Nanoseconds tolerance = path_.reordering_tolerance();
+    Losses losses;
     for (SegmentNumber number = base_; number != horizon_; ++number) {
         Progress& each = progress(number);
         u32 in_a_row = 0;
-        Stamp previous = 0;
+        LossDetector::Stamp previous = 0;
         for (u32 i = each.flying.next(0); i != kNoPacket; i = each.flying.next(i + 1)) {
-            const Stamp stamp = widen(each.stamps[i]);
-            if (stamp >= echo_)
-                continue;
-            const Nanoseconds trailing = (echo_ - stamp) * wire::kStampNanoseconds + (run.now - echo_heard_at_);
-            if (trailing < tolerance) {
-                next_due = min(next_due, tolerance - trailing);
+            const LossDetector::Stamp stamp = detector_.widen(each.stamps[i]);
+            if (const Instant lost_at = detector_.lost_at(stamp, path_); run.now < lost_at) {
+                loss_check_.set(min(loss_check_.at(), lost_at));
                 continue;
             }
             in_a_row = i != 0 && each.lost.has(i - 1) && previous < stamp ? in_a_row + 1 : 1;
-            most_in_a_row = max(most_in_a_row, in_a_row);
+            losses = {losses.packets + 1, max(losses.most_in_a_row, in_a_row)};
             previous = stamp;
             each.flying.remove(i);
             each.lost.add(i);
             --in_flight_;
         }
     }
-    loss_check_.set(run.now + next_due);
-    if (most_in_a_row == 0)
+    if (losses.packets == 0)
         return;
     run.trace_retry("TID loss", psn.on_wire());
-    if (path_.lost(run.now, most_in_a_row))
+    if (path_.lost(run.now, losses, run.counters))
         run.count(hca_tid_congestion_events);
 }
 
@@ -149,10 +124,10 @@ void DataSender::transmit(Run& run)
             break;
     }
     if (in_flight_ == 0)
-        probe_.clear();
+        detector_.stop_probing();
     else if (was_idle)
         resume_probing(run.now);
-    else if (probe_.expire(run.now))
+    else if (detector_.probe_due(run.now))
         send_probe(run);
 }
 
@@ -177,16 +152,17 @@ void DataSender::transmit(Run& run)
 
 bool DataSender::send_packet(Run& run, SegmentNumber number, u32 index, AckRequest ack_request)
 {
-    if (in_flight_ >= path_.cwnd() || !run.may_work())
+    const u32 allowance = run.may_work() ? path_.allowance(run.now, in_flight_, wire::kMostSegmentPackets) : 0;
+    if (allowance == 0)
         return false;
     const Segment& segment = (*this)[number];
     const u32 bytes = segment.bytes_in_packet(index, run.ep.mtu());
     const u8 write_opcode = index + 1 == segment.packets ? wire::kWriteDataLast : wire::kWriteData;
     Packet packet = run.ep.packet_for_peer(at_target() ? u8{wire::kReadResponse} : write_opcode, psn);
-    packet.ack_request = ack_request == AckRequest::kYes || in_flight_ + 1 == path_.cwnd() ||
+    packet.ack_request = ack_request == AckRequest::kYes || allowance == 1 ||
                          since_ack_request_ >= min(path_.cwnd() / 4, kLongestAckInterval);
 
-    const u32 stamp = next_stamp(run.now);
+    const u32 stamp = detector_.next_stamp(run.now);
     const Framed<wire::Data> headers{header(number), {stamp, horizon_.low_half(), static_cast<u16>(index)}};
     const Sent sent =
         run.send(packet, {bytes_of(headers), segment.buffer, segment.offset + index * run.ep.mtu(), bytes});
@@ -201,25 +177,17 @@ bool DataSender::send_packet(Run& run, SegmentNumber number, u32 index, AckReque
     progress(number).flying.add(index);
     progress(number).stamps[index] = stamp;
     ++in_flight_;
+    path_.spend(1);
     return true;
 }
 
-// A probe has no data, and a newer stamp than any data packet. When a report echoes that stamp, every packet that it
-// does not list can be taken for lost. That is how the loss of the last packets is noticed without a timeout.
 void DataSender::send_probe(Run& run)
 {
     Packet packet = run.ep.packet_for_peer(at_target() ? wire::kReadResponse : wire::kWriteData, psn);
     packet.ack_request = true;
-    const Framed<wire::Data> headers{header(base_), {next_stamp(run.now), horizon_.low_half(), 0}};
-    (void)run.send(packet, {.bytes = bytes_of(headers)});
-    if (++probes_ < kMostProbes)
-        probe_.set(run.now + (path_.probe_delay() << probes_));
-}
-
-u32 DataSender::next_stamp(Instant now)
-{
-    last_stamp_ = max(last_stamp_ + 1, now.since_boot / wire::kStampNanoseconds);
-    return static_cast<u32>(last_stamp_);
+    const Framed<wire::Data> headers{header(base_), {detector_.next_stamp(run.now), horizon_.low_half(), 0}};
+    if (run.send(packet, {.bytes = bytes_of(headers)}) == Sent::kYes)
+        run.count(hca_tx_probes);
 }
 
 }  // namespace softhca::tid

@@ -3,13 +3,18 @@
 #pragma once
 
 #include "core/endpoint/send_work.h"
+#include "core/path/loss_detector.h"
 #include "core/tid/stream.h"
 
 namespace softhca::tid {
 
 class DataSender : public Stream {
 public:
-    DataSender(Endpoint& ep, u64 nonce, u8 flags) : Stream(nonce, flags), path_(ep.path) {}
+    DataSender(Endpoint& ep, u64 nonce, u8 flags) : Stream(nonce, flags), path_(ep.path)
+    {
+        // The receiver does not report a late packet at once.
+        path_.expect_reordering();
+    }
 
     // The message is a report of this generation. Returns whether it showed any progress.
     bool learn(Run& run, const Message& message);
@@ -22,14 +27,11 @@ public:
     void resume_probing(Instant now);
 
     void transmit(Run& run);
-    Instant deadline() const { return min(probe_.at(), loss_check_.at()); }
+    Instant deadline() const { return min(detector_.deadline(), loss_check_.at()); }
     bool has_sent_all_of(SegmentNumber number) const { return progress(number).sent == (*this)[number].packets; }
-    u32 packets_in_flight() const { return in_flight_; }
+    u32 packets_in_flight() const { return detector_.gave_up() ? 0 : in_flight_; }
 
 private:
-    // A stamp is the time of sending, made unique. Only its low 32 bits travel or are kept per packet.
-    using Stamp = u64;
-
     struct Progress {
         u32 sent;  // How many packets have gone at least once.
         PacketSet flying;
@@ -39,10 +41,7 @@ private:
 
     Progress& progress(SegmentNumber number) { return progress_[number.slot()]; }
     const Progress& progress(SegmentNumber number) const { return progress_[number.slot()]; }
-    Stamp widen(u32 stamp) const { return last_stamp_ - static_cast<u32>(last_stamp_ - stamp); }
-    u32 next_stamp(Instant now);
 
-    void note_echo(Instant now, const wire::Report& report);
     void find_losses(Run& run);
     bool send_segment(Run& run, SegmentNumber number);
     bool send_packet(Run& run, SegmentNumber number, u32 index, AckRequest ack_request);
@@ -52,12 +51,7 @@ private:
     SegmentNumber furthest_granted_ = granted_;
     u32 in_flight_ = 0;
     u32 since_ack_request_ = 0;
-    Stamp last_stamp_ = 0;
-    Stamp echo_ = 0;  // The newest stamp that is known to have arrived.
-    Instant echo_heard_at_;
-    u8 duplicates_ = 0;
-    u8 probes_ = 0;
-    Deadline probe_;
+    LossDetector detector_;
     Deadline loss_check_;  // When a packet that others have overtaken will count as lost.
     std::array<Progress, wire::kSlots> progress_{};
 };

@@ -11,8 +11,9 @@ constexpr u8 kMostRepeatDoublings = 7;
 
 }  // namespace
 
-// False leaves the request to ordinary RC, which also reports a bad buffer.
-bool Initiator::prepare(Run& run, const SendEntry& entry)
+// False leaves the request to ordinary RC, which also reports a bad buffer. Grants cost a round trip, and a switch
+// between the two protocols drains the pipe. That pays only on a lossy path, with a peer that has no selective repeat.
+bool Initiator::prepare(Run& run, const SendEntry& entry, Lossy lossy)
 {
     const u8 operation = entry.work().operation;
     if (operation != HCA_WRITE && operation != HCA_READ)
@@ -22,10 +23,12 @@ bool Initiator::prepare(Run& run, const SendEntry& entry)
         negotiation_.revive(run.now);
         return false;
     }
+    if (!run.ep.device.tid_always && (negotiation_.own_selective() || lossy == Lossy::kNo))
+        return false;
     if (operation == HCA_WRITE && !writes_)
         writes_ = make<DataSender, Sleep::kForbidden>(run.ep, *nonce, 0).take();
     if (operation == HCA_READ && !reads_)
-        reads_ = make<DataReceiver, Sleep::kForbidden>(run.ep, flows_, *nonce, wire::kOfReads).take();
+        reads_ = make<DataReceiver, Sleep::kForbidden>(run.ep, *nonce, wire::kOfReads).take();
     return (operation == HCA_WRITE ? bool{writes_} : bool{reads_}) && run.memory.check(buffer_of(run.ep, entry));
 }
 
@@ -37,6 +40,7 @@ bool Initiator::start(Run& run, Psn psn)
     if (!busy()) {
         active_ = &stream;
         stream.psn = psn;
+        answered_ = false;
         completed_ = asked_ = confirmed_ = stream.base();
         progress(run);
     }
@@ -50,8 +54,14 @@ bool Initiator::start(Run& run, Psn psn)
     return true;
 }
 
+void Initiator::refused(const wire::Header& header)
+{
+    disowned_ |= busy() && !answered_ && active_->holds({header.segment});
+}
+
 void Initiator::stop()
 {
+    disowned_ = false;
     active_ = nullptr;
     cutting_.reset();
     writes_ = {};
@@ -91,6 +101,7 @@ void Initiator::on_read_data(Run& run, const Message& message)
 {
     if (!reads_->receive(run, message))
         return;
+    answered_ = true;
     confirm(run, message.data.horizon);
     progress(run);
     complete_retired(run);
@@ -99,6 +110,7 @@ void Initiator::on_read_data(Run& run, const Message& message)
 void Initiator::on_report(Run& run, const Message& message)
 {
     const u8 syndrome = message.header.syndrome;
+    answered_ = true;
     if (!reading()) {
         generation_heard_ = true;
         const bool advanced = writes_->learn(run, message);
@@ -112,6 +124,8 @@ void Initiator::on_report(Run& run, const Message& message)
         }
         complete_retired(run);
     }
+    if (reading() && is_rnr_nak(syndrome))
+        run.ep.budget.was_queued = true;
     if (!busy() || run.ep.failed() || message.segment() != active_->base() || active_->empty())
         return;
     if (!is_ack(syndrome) && !is_rnr_nak(syndrome))
@@ -175,6 +189,8 @@ void Initiator::transmit(Run& run)
         writes_->transmit(run);
     if (reads_)
         reads_->report(run);
+    if (busy() && !reading() && run.ep.path.refused() && packets_in_flight() == 0)
+        run.ep.budget.was_queued = true;
     if (busy() && active_->failure() != nullptr)
         fail_oldest(run, HCA_LOCAL_PROTECTION_ERROR);
 }
@@ -192,14 +208,17 @@ void Initiator::expire(Run& run)
         repeats_ = min<u8>(repeats_ + 1, kMostRepeatDoublings);
         ask_again_later(run);
     }
-    if (!run.ep.budget.timeout.expire(run.now))
+    if (!timed_out(run))
         return;
     run.ep.budget.timeout.set(run.now + run.ep.ack_timeout());
     if (reading() && reads_->starved())
         return;
     run.count(hca_local_ack_timeout_err);
-    if (spend_retry(run))
-        resync(run, "timeout");
+    if (!spend_retry(run))
+        return;
+    // A peer of the first version does not say that it has been reset, so half of the retries are left for plain RC.
+    disowned_ = !answered_ && run.ep.budget.retries <= run.ep.attr.retry_cnt / 2;
+    resync(run, "timeout");
 }
 
 void Initiator::resync(Run& run, const char* cause)

@@ -11,24 +11,35 @@ namespace softhca::tid {
 // READs and WRITEs are never under way together, which keeps them in order.
 class Initiator : Immovable {
 public:
-    Initiator(Negotiation& negotiation, FlowPool& flows) : negotiation_(negotiation), flows_(flows) {}
+    explicit Initiator(Negotiation& negotiation) : negotiation_(negotiation) {}
 
-    bool suits(Run& run, const SendEntry& entry) { return entry.request.length >= kLeastBytes && prepare(run, entry); }
+    // Whether the QP has met loss lately.
+    enum class Lossy : bool { kNo, kYes };
+
+    bool suits(Run& run, const SendEntry& entry, Lossy lossy)
+    {
+        return entry.request.length >= kLeastBytes && prepare(run, entry, lossy);
+    }
     // Starts the next waiting request, which suits, unless it must wait. `psn` is the next for an ordinary request.
     bool start(Run& run, Psn psn);
     bool busy() const { return active_ != nullptr; }
+    // Whether the peer seems to know nothing of the requests under way, so that they should go by ordinary RC instead.
+    bool disowned() const { return disowned_; }
+    // The peer has refused a packet that had this header.
+    void refused(const wire::Header& header);
     void stop();
 
     void receive(Run& run, const Message& message);
     void transmit(Run& run);
     Instant deadline() const;
+    u32 packets_in_flight() const { return writes_ ? writes_->packets_in_flight() : 0; }
 
     void report(struct hca_qp_report& report) const;
 
 private:
     static constexpr u32 kLeastBytes = 256 * 1024;
 
-    bool prepare(Run& run, const SendEntry& entry);
+    bool prepare(Run& run, const SendEntry& entry, Lossy lossy);
     bool reading() const { return active_ != nullptr && active_ == reads_.get(); }
     void cut(const Endpoint& ep);
     void send_requests(Run& run);
@@ -44,7 +55,6 @@ private:
     void ask_again_later(Run& run);
 
     Negotiation& negotiation_;
-    FlowPool& flows_;
     Owned<DataSender> writes_;
     Owned<DataReceiver> reads_;
     Stream* active_ = nullptr;
@@ -58,6 +68,9 @@ private:
     SegmentNumber asked_;
     SegmentNumber confirmed_;
 
+    // Whether the target has answered since we were last idle. Until it has, no data has moved.
+    bool answered_ = false;
+    bool disowned_ = false;
     bool resync_owed_ = false;
     // Whether the target has reported in this generation. Until it has, no WRITE data goes, and a timeout does not
     // start another generation: a slow target would always be answering an old one.

@@ -5,16 +5,6 @@
 namespace softhca::tid {
 namespace {
 
-template <typename T>
-bool take(std::span<const u8>& bytes, T& value)
-{
-    if (bytes.size() < sizeof(T))
-        return false;
-    value = load_unaligned<T>(bytes.data());
-    bytes = bytes.subspan(sizeof(T));
-    return true;
-}
-
 bool suits_opcode(const Message& message)
 {
     switch (message.packet.opcode) {

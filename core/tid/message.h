@@ -65,10 +65,4 @@ struct Framed {
     Body body;
 };
 
-template <typename T>
-std::span<const u8> bytes_of(const T& headers)
-{
-    return {reinterpret_cast<const u8*>(&headers), sizeof(T)};
-}
-
 }  // namespace softhca::tid

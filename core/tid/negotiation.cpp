@@ -98,11 +98,12 @@ void Negotiation::on_offer(Run& run, const wire::Offer& offer)
         return run.count(hca_rx_drop_wrong_peer);
     const u64 nonce = offer.nonce;
     answer_owed_ = nonce;
-    accepts_ = offer.version >= wire::kVersion && peer_nonce_.value_or(nonce) == nonce &&
+    accepts_ = offer.version >= wire::kFirstVersion && peer_nonce_.value_or(nonce) == nonce &&
                same_connection(offer, make_offer(run.ep, wire::kGetResponse, nonce));
     if (!accepts_ || peer_nonce_)
         return;
     peer_nonce_ = nonce;
+    peer_version_ = min<u16>(offer.version, wire::kVersion);
     // Our own offer may have come before the peer was ready for it.
     if (state_ == State::kAsking || state_ == State::kUnanswered) {
         state_ = State::kAsking;
@@ -115,21 +116,60 @@ void Negotiation::on_answer(Run& run, const wire::Offer& answer)
 {
     if ((state_ != State::kAsking && state_ != State::kUnanswered) || answer.nonce != nonce_)
         return;
-    const bool agreed = answer.status == 0 && answer.version == wire::kVersion &&
-                        same_connection(answer, make_offer(run.ep, wire::kGet, nonce_));
-    state_ = agreed ? State::kAgreed : State::kRefused;
+    state_ = State::kRefused;
     again_.clear();
-    if (agreed)
-        run.count(hca_tid_connections);
+    if (answer.status == 0 && answer.version >= wire::kFirstVersion && answer.version <= wire::kVersion &&
+        same_connection(answer, make_offer(run.ep, wire::kGet, nonce_)))
+        agree(run, answer.version);
+}
+
+void Negotiation::agree(Run& run, u16 version)
+{
+    state_ = State::kAgreed;
+    own_version_ = version;
+    again_.clear();
+    run.count(hca_tid_connections);
+}
+
+bool Negotiation::accepts_sack(Run& run, u32 nonce)
+{
+    if ((state_ == State::kAsking || state_ == State::kUnanswered) && nonce == static_cast<u32>(nonce_))
+        agree(run, wire::kSelectiveVersion);
+    return own_selective() == nonce;
+}
+
+void Negotiation::refuse(Run& run, const Packet& packet)
+{
+    run.count(hca_rx_drop_unexpected);
+    if (run.ep.device.tid)
+        refusal_owed_ = {.opcode = packet.opcode, .start = load_unaligned<selective::Start>(packet.payload.data())};
+}
+
+void Negotiation::end_own(Run& run)
+{
+    state_ = State::kRefused;
+    own_version_ = 0;
+    run.count(hca_extension_fallbacks);
+}
+
+void Negotiation::end_peers(Run& run)
+{
+    peer_version_ = 0;
+    run.count(hca_extension_fallbacks);
 }
 
 void Negotiation::transmit(Run& run)
 {
     if (answer_owed_) [[unlikely]] {
         wire::Offer answer = make_offer(run.ep, wire::kGetResponse, *answer_owed_);
-        answer.status = accepts_ ? 0 : wire::kInvalidField;
+        answer.status = accepts_ && peer_version_ != 0 ? 0 : wire::kInvalidField;
+        answer.version = peer_version_;
         if (send(run, answer))
             answer_owed_.reset();
+    }
+    if (refusal_owed_) [[unlikely]] {
+        (void)run.send(run.ep.packet_for_peer(kRefusal, {}), {.bytes = bytes_of(*refusal_owed_)});
+        refusal_owed_.reset();
     }
     if (again_.expire(run.now)) [[unlikely]]
         ask(run);

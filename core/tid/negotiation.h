@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-// Finds out whether a QP's peer speaks TID RDMA, without touching the peer's QP. Each direction is agreed on its own.
+// Finds out whether a QP's peer has our extensions, without touching the peer's QP. Each direction is agreed on its
+// own.
 #pragma once
 
 #include "core/endpoint/run.h"
+#include "uapi/selective_wire.h"
 #include "uapi/tid_wire.h"
 
 namespace softhca::tid {
@@ -22,6 +24,24 @@ public:
     // The nonce under which we may initiate, or the peer may.
     std::optional<u64> own() const { return state_ == State::kAgreed ? std::optional{nonce_} : std::nullopt; }
     std::optional<u64> peers() const { return peer_nonce_; }
+    // Likewise for selective repeat, whose packets carry the nonce's low half.
+    std::optional<u32> own_selective() const
+    {
+        return own_version_ >= wire::kSelectiveVersion ? std::optional<u32>{nonce_} : std::nullopt;
+    }
+    std::optional<u32> peers_selective() const
+    {
+        return peer_version_ >= wire::kSelectiveVersion ? std::optional<u32>{*peer_nonce_} : std::nullopt;
+    }
+    // Whether a SACK with this nonce is for us. One that is stands for an answer that was lost.
+    bool accepts_sack(Run& run, u32 nonce);
+
+    // The packet belongs to an agreement that we do not have, most likely because this QP has been reset since.
+    void refuse(Run& run, const Packet& packet);
+    // The peer has lost the agreement under which we initiate, or the one under which it does.
+    void end_own(Run& run);
+    void end_peers(Run& run);
+
     const char* describe() const;
 
 private:
@@ -29,10 +49,12 @@ private:
 
     void on_offer(Run& run, const wire::Offer& offer);
     void on_answer(Run& run, const wire::Offer& answer);
+    void agree(Run& run, u16 version);
     void ask(Run& run);
 
     State state_ = State::kUnasked;
     u8 tries_ = 0;
+    u16 own_version_ = 0;  // Zero without an agreement.
     u64 nonce_ = 0;
     Instant asked_at_;
     Deadline again_;
@@ -40,6 +62,8 @@ private:
     std::optional<u64> peer_nonce_;
     std::optional<u64> answer_owed_;  // To the offer with this nonce.
     bool accepts_ = false;
+    u16 peer_version_ = 0;
+    std::optional<selective::Refusal> refusal_owed_;
 };
 
 }  // namespace softhca::tid

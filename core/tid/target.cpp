@@ -44,11 +44,11 @@ void Target::receive(Run& run, const Message& message)
     }
     const std::optional<u64> nonce = negotiation_.peers();
     if (!nonce)
-        return run.count(hca_rx_drop_unexpected);
+        return negotiation_.refuse(run, message.packet);
     if (message.is_request() && message.of_reads() && !reads_)
         reads_ = make<DataSender, Sleep::kForbidden>(run.ep, *nonce, wire::kFromTarget | wire::kOfReads).take();
     if (message.is_request() && !message.of_reads() && !writes_)
-        writes_ = make<DataReceiver, Sleep::kForbidden>(run.ep, flows_, *nonce, wire::kFromTarget).take();
+        writes_ = make<DataReceiver, Sleep::kForbidden>(run.ep, *nonce, wire::kFromTarget).take();
 
     if (message.of_reads() && reads_)
         receive_for_reads(run, message);
@@ -81,7 +81,7 @@ void Target::receive_for_reads(Run& run, const Message& message)
     if (lead(message, stream) > 0)
         stream.restart(run, message.header.generation);
 
-    read_refusal_sent_ = false;
+    reads_reported_ = false;
     if (message.is_report()) {
         stream.learn(run, message);
     } else if (!stream.retire_before(base)) {
@@ -106,20 +106,27 @@ void Target::transmit(Run& run)
     }
     if (reads_) {
         reads_->transmit(run);
-        if (const Verdict* failure = reads_->failure(); failure != nullptr && !read_refusal_sent_)
+        if (reads_reported_)
+            return;
+        if (const Verdict* failure = reads_->failure())
             refuse_read(run, *failure);
+        else if (run.ep.path.refused() && reads_->packets_in_flight() == 0)
+            report_on_reads(run, kRnrNak);
     }
+}
+
+void Target::report_on_reads(Run& run, u8 syndrome)
+{
+    const Framed<wire::Report> headers{reads_->header(reads_->base(), syndrome), {}};
+    reads_reported_ = run.send(run.ep.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) == Sent::kYes;
 }
 
 // A READ whose region has gone fails this QP, unless the whole segment has been sent once. That may have arrived after
 // all, and the application was then right to deregister. A peer that is done ignores the NAK.
 void Target::refuse_read(Run& run, const Verdict& verdict)
 {
-    const Framed<wire::Report> headers{reads_->header(reads_->base(), verdict.syndrome), {}};
-    if (run.send(run.ep.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) != Sent::kYes)
-        return;
-    read_refusal_sent_ = true;
-    if (!reads_->has_sent_all_of(reads_->base()))
+    report_on_reads(run, verdict.syndrome);
+    if (reads_reported_ && !reads_->has_sent_all_of(reads_->base()))
         fail_responder(run, verdict);
 }
 

@@ -10,23 +10,24 @@ namespace softhca::tid {
 
 class Target : Immovable {
 public:
-    Target(const Negotiation& negotiation, FlowPool& flows) : negotiation_(negotiation), flows_(flows) {}
+    explicit Target(Negotiation& negotiation) : negotiation_(negotiation) {}
 
     void receive(Run& run, const Message& message);
     void transmit(Run& run);
     Instant deadline() const;
+    u32 packets_in_flight() const { return reads_ ? reads_->packets_in_flight() : 0; }
     void stop();
 
 private:
     void receive_for_writes(Run& run, const Message& message);
     void receive_for_reads(Run& run, const Message& message);
+    void report_on_reads(Run& run, u8 syndrome);
     void refuse_read(Run& run, const Verdict& verdict);
 
-    const Negotiation& negotiation_;
-    FlowPool& flows_;
+    Negotiation& negotiation_;
     Owned<DataReceiver> writes_;
     Owned<DataSender> reads_;
-    bool read_refusal_sent_ = false;
+    bool reads_reported_ = false;  // Since the initiator's last packet.
 };
 
 }  // namespace softhca::tid

@@ -2,6 +2,7 @@
 // The Unreliable Connection service. A request is done once it is sent, and what cannot be received is dropped.
 #include "core/endpoint/service.h"
 
+#include "core/endpoint/ecn.h"
 #include "core/endpoint/inbound_message.h"
 #include "core/endpoint/send_work.h"
 
@@ -33,12 +34,14 @@ public:
 
     Instant transmit(Run& run) override
     {
-        run.writer.aim(run.ep.attr.av, run.ep.source_port);
+        aim_at_peer(run);
         transmit_unacknowledged(run, next_, [&](SendEntry& entry) {
             entry.psn_count = run.ep.packets_for(entry.request.length);
             for (const Psn end = Psn{entry.first_psn} + entry.psn_count; next_ < end; next_ += 1) {
-                if (!run.may_work() || !send_data_packet(run, entry, next_, AckRequest::kNo))
+                if (!run.ep.pacer.allows(run.now) || !run.may_work() ||
+                    !send_data_packet(run, entry, next_, AckRequest::kNo))
                     return false;
+                run.ep.pacer.sent(run.now);
             }
             return true;
         });

@@ -5,6 +5,7 @@
 namespace softhca {
 namespace {
 
+constexpr u32 kEcnCapable = 2;
 constexpr u32 kCongestionExperienced = 3;
 
 bool is_ipv4(const u8* ip_header)
@@ -22,6 +23,13 @@ u16 checksum_of(const Ipv4Header& header)
 }
 
 }  // namespace
+
+hca_av ecn_capable(hca_av av)
+{
+    if ((av.traffic_class & 3U) == 0)
+        av.traffic_class |= kEcnCapable;
+    return av;
+}
 
 Envelope Envelope::outgoing(const hca_av& av, u16 source_port)
 {

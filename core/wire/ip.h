@@ -70,6 +70,9 @@ struct Envelope {
     bool answers(const hca_av& av) const;
 };
 
+// The vector with ECT(0), unless the application has chosen ECN bits of its own.
+hca_av ecn_capable(hca_av av);
+
 // Spreads flows over the ports that RoCEv2 sets aside. Both ends of a connection get the same one.
 u16 source_port_for(u32 flow_label, u32 qpn, u32 peer_qpn);
 

@@ -36,6 +36,9 @@ enum Opcode : u8 {
     kCongestionNotice = 0x81,
     kFirstTidOpcode = 0xe0,
     kLastTidOpcode = 0xe7,
+    kSack,
+    kProbe,
+    kRefusal,
 };
 
 constexpr u8 kServiceMask = 0xe0;
@@ -58,7 +61,7 @@ enum Extension : u8 {
 constexpr u32 kBthBytes = 12;
 constexpr u32 kIcrcBytes = 4;
 
-enum class Role : u8 { kUnknown, kRequest, kResponse, kCongestion, kTid };
+enum class Role : u8 { kUnknown, kRequest, kResponse, kCongestion, kTid, kSelective };
 
 // Where a packet stands in its message.
 enum Position : u8 { kMiddle = 0, kFirst = 1 << 0, kLast = 1 << 1, kOnly = kFirst | kLast };
@@ -134,6 +137,7 @@ constexpr std::array<OpcodeInfo, 256> build()
     table[kCongestionNotice] = row(kCongestion, kReserved, 0);
     for (u32 opcode = kFirstTidOpcode; opcode <= kLastTidOpcode; ++opcode)
         table[opcode] = row(kTid, kReserved, 0);
+    table[kSack] = table[kProbe] = table[kRefusal] = row(kSelective, kReserved, 0);
     return table;
 }
 

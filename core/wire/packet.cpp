@@ -21,6 +21,7 @@ constexpr u8 kSolicited = 0x80;
 constexpr u8 kMigrated = 0x40;
 constexpr u32 kPadShift = 4;
 constexpr u8 kVersionMask = 0x0f;
+constexpr u32 kBecn = 1U << 30;
 constexpr u32 kAckRequest = 1U << 31;
 constexpr u16 kPartitionMask = 0x7fff;
 
@@ -126,7 +127,7 @@ void build(const Packet& packet, u32 pad_bytes, u8* to)
                 .opcode = packet.opcode,
                 .flags = static_cast<u8>((packet.solicited ? kSolicited : 0) | kMigrated | pad_bytes << kPadShift),
                 .pkey = kDefaultPkey,
-                .qpn = packet.qpn & kLow24,
+                .qpn = (packet.qpn & kLow24) | (packet.opcode == kCongestionNotice ? kBecn : 0),
                 .psn = (packet.psn & kLow24) | (packet.ack_request ? kAckRequest : 0),
             });
     if (const OpcodeInfo& info = packet.info(); info.extensions != 0)

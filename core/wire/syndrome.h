@@ -25,12 +25,24 @@ constexpr bool is_rnr_nak(u8 syndrome)
     return (syndrome & 0x60) == kRnrNak;
 }
 
-// In units of 10 us the codes run 1, 2, 3, 4, 6, 8, 12, 16 and so on. Zero is the longest, as if it were 32.
+// Credit counts and RNR timers have one scale, whose codes mean 0, 1, 2, 3, 4, 6, 8, 12, 16 and so on.
+constexpr u32 value_of_code(u32 code)
+{
+    return code < 2 ? code : (2 + code % 2) << (code / 2 - 1);
+}
+
+// The ACK that reports as many of these receives as a code can.
+constexpr u8 ack_with_credits(u32 receives)
+{
+    const u32 width = std::bit_width(receives);
+    return receives < 2 ? receives : min<u32>(2 * (width - 1) + (receives >> (width - 2) & 1), kAck - 1);
+}
+static_assert(value_of_code(ack_with_credits(5)) == 4 && value_of_code(ack_with_credits(24)) == 24);
+
+// In units of 10 us. Zero is the longest, as if it were 32.
 constexpr Nanoseconds rnr_delay(u8 syndrome)
 {
-    const u32 code = (syndrome & 0x1f) != 0 ? syndrome & 0x1f : 32;
-    const u64 units = code == 1 ? 1 : u64{2 + code % 2} << (code / 2 - 1);
-    return units * 10 * kMicrosecond;
+    return Nanoseconds{value_of_code((syndrome & 0x1f) != 0 ? syndrome & 0x1f : 32)} * 10 * kMicrosecond;
 }
 static_assert(rnr_delay(12) == 640 * kMicrosecond && rnr_delay(31) == 491'520 * kMicrosecond);
 static_assert(rnr_delay(0) == 655'360 * kMicrosecond);

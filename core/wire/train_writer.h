@@ -37,8 +37,12 @@ public:
         cursor_ += bytes;
     }
 
+    u32 crc() const { return crc_; }
+    const u8* last_appended(u32 bytes) const { return cursor_ - bytes; }
     void close();
     void flush(u32 delay_us = 0);
+    // Forgets the packets that have not been sent.
+    void discard() { train_.packets = train_.bytes = 0; }
     // Makes the last closed packet's ICRC wrong.
     void corrupt_last() { buffer_[train_.bytes - 1] ^= 1; }
 

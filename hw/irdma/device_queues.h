@@ -35,6 +35,8 @@ public:
         return found_in(receives_, receives_.fetch(request, sges));
     }
 
+    u32 receives_posted() final { return receives_.count_receives(); }
+
     Published complete_send(const Completion& completion) final { return sends_.complete(completion); }
     Published complete_receive(const Completion& completion) final { return receives_.complete(completion); }
 

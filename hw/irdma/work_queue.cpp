@@ -75,6 +75,17 @@ Fetched WorkQueue::fetch(ReceiveRequest& request, std::span<Sge> sges)
     return Fetched::kRequest;
 }
 
+// The ring has no producer index, so this searches for the first WQE that is not valid.
+u32 WorkQueue::count_receives() const
+{
+    u32 count = 0;
+    for (u32 step = ring_.quanta() / stride_ / 2; step != 0; step /= 2) {
+        if (ring_.is_posted(cursor_ + (count + step - 1) * stride_))
+            count += step;
+    }
+    return count;
+}
+
 Published WorkQueue::complete(const Completion& completion)
 {
     const auto [begin, end] = std::bit_cast<Extent>(completion.cookie);

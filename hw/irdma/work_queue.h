@@ -39,6 +39,7 @@ public:
 
     Fetched fetch(Dialect dialect, SendRequest& request, SendPayload payload);
     Fetched fetch(ReceiveRequest& request, std::span<Sge> sges);
+    u32 count_receives() const;
     // With the CQ's lock held.
     Published complete(const Completion& completion);
     // Publishes a flush entry that had to wait. It may take the CQ's lock.

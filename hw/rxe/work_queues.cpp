@@ -70,6 +70,8 @@ public:
         return has_receives_ ? take_receive(receives_, request, sges) : Fetched::kNothing;
     }
 
+    u32 receives_posted() override { return receives_.untaken(); }
+
     // The slot goes first: an application that has seen the completion may post again at once.
     Published complete_send(const Completion& completion) override
     {

@@ -21,6 +21,7 @@ public:
 
     Fetched fetch_send(SendRequest& request, SendPayload payload) override;
     Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override;
+    u32 receives_posted() override { return receives_.requests(); }
     Published complete_send(const Completion& completion) override;
     Published complete_receive(const Completion& completion) override;
     void reset() override;

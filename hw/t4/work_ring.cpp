@@ -57,7 +57,8 @@ Fetched DoorbellReader::take(Wqe& wqe)
     const u32 index = cursor_.index;
     if (const Fetched fetched = ring_.take(cursor_, posted(), wqe); fetched != Fetched::kRequest)
         return fetched;
-    taken_.store(taken_.load(std::memory_order_relaxed) + wqe.slots(), std::memory_order_release);
+    last_slots_ = wqe.slots();
+    taken_.store(taken_.load(std::memory_order_relaxed) + last_slots_, std::memory_order_release);
     return wqe.header().index == index ? Fetched::kRequest : Fetched::kCorrupt;
 }
 

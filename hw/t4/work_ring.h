@@ -80,6 +80,8 @@ public:
     // Any context. False if the ring cannot hold that many.
     bool ring_doorbell(u32 slots);
     bool has_work() const { return posted() != 0; }
+    // Supposing that they are as long as the last that was taken.
+    u32 requests() const { return divide_up<u64>(min<u64>(posted(), ring_.slots().size()), last_slots_); }
     Cursor cursor() const { return cursor_; }
 
     // A WQE that does not carry its own index is corrupt: the host would take its completion for another's.
@@ -93,6 +95,7 @@ private:
 
     const WorkRing& ring_;
     Cursor cursor_;
+    u32 last_slots_ = 1;
     std::atomic<u64> rung_ = 0;
     std::atomic<u64> taken_ = 0;
 };

@@ -58,6 +58,7 @@ BASELINE = "rxe"
 DRIVERS = {driver.name: driver for driver in (
     Driver("softhca", "softhca", "softhca"),
     Driver("tid=0", "softhca", "softhca", {"tid": 0}),
+    Driver("tid_always", "softhca", "softhca", {"tid_always": 1}),
     Driver("t4", "softhca-t4", "softhca-t4"),
     Driver("irdma", "softhca-irdma", "softhca-irdma"),
     Driver("to-rxe", "softhca", "rxe"),

@@ -15,9 +15,13 @@ Measure = Callable[[Pair, int], Figures]
 
 MIB = 1 << 20
 GIB = 1 << 30
-PACKET_PAYLOAD = 1024  # The path MTU that a netdev MTU of 1500 allows.
 LATENCY_ROUNDS_PER_SECOND = 2000
 CALIBRATION_ATTEMPTS = 4
+ENOUGH_MESSAGES = 10
+
+
+class Bound(float):
+    """A figure from too few messages. The true one is below it, and no ratio is drawn from it."""
 
 
 class Crossing:
@@ -59,10 +63,10 @@ def _perftest_bandwidth(pair: Pair, verb: str, options: str, seconds: int) -> pe
     return figures
 
 
-def _tcp(pair: Pair, seconds: int) -> tuple[float, float]:
-    """Returns one iperf3 stream's MiB/s, and its CPU seconds per GiB."""
+def tcp(pair: Pair, seconds: int, options: str = "") -> tuple[float, float]:
+    """Returns iperf3's MiB/s, and its CPU seconds per GiB."""
     crossing = Crossing(pair.server)
-    _, client = pair.run("iperf3 -s -1", f"cat /proc/uptime >&2; iperf3 -c {{peer}} -J -t {seconds}; "
+    _, client = pair.run("iperf3 -s -1", f"cat /proc/uptime >&2; iperf3 -c {{peer}} -J -t {seconds} {options}; "
                                          "cat /proc/uptime >&2", timeout=60 + seconds)
     received = json.loads(client.stdout)["end"]["sum_received"]
     crossing.confirm(received["bytes"])
@@ -74,7 +78,7 @@ def _tcp(pair: Pair, seconds: int) -> tuple[float, float]:
 def bandwidth(verb: str, options: str = "") -> Measure:
     def measure(pair: Pair, seconds: int) -> Figures:
         if pair.server.link_type is None:
-            return (_tcp(pair, seconds)[0],)
+            return (tcp(pair, seconds)[0],)
         return (_perftest_bandwidth(pair, verb, f"-s 65536 {options}", seconds).mib_per_second,)
     return measure
 
@@ -93,14 +97,20 @@ def latency(verb: str) -> Measure:
     return measure
 
 
-def _bench_qps(pair: Pair, arguments: str) -> Any:
-    devices = " ".join(f"{end.device} {end.gid_index()}" for end in (pair.client, pair.server))
-    return json.loads(pair.client.run(f"{artifacts.program('bench_qps')} {devices} {arguments}", timeout=120).stdout)
+def bench_qps_command(pair: Pair, arguments: str, ipv6: bool = False) -> str:
+    devices = " ".join(f"{end.device} {end.gid_index(ipv6)}" for end in (pair.client, pair.server))
+    return f"{artifacts.program('bench_qps')} {devices} {arguments}"
+
+
+def bench_qps(pair: Pair, arguments: str, ipv6: bool = False) -> Any:
+    return json.loads(pair.client.run(bench_qps_command(pair, arguments, ipv6), timeout=120).stdout)
 
 
 @dataclass(frozen=True)
 class Stream:
-    total_bytes: int
+    messages: int
+    size: int
+    dead_qps: int
     seconds: float
     cpu_seconds: float
     messages_by_qp: list[int]
@@ -109,13 +119,19 @@ class Stream:
     @classmethod
     def run(cls, pair: Pair, verb: str, qps: int, size: int, depth: int, seconds: int) -> "Stream":
         crossing = Crossing(_receiver(pair, verb))
-        report = _bench_qps(pair, f"{verb} {qps} {size} {depth} {seconds}")
+        report = bench_qps(pair, f"{verb} {qps} {size} {depth} {seconds}")
         frames = crossing.confirm(report["messages"] * size)
-        return cls(report["messages"] * size, report["seconds"], report["cpu_seconds"], report["messages_in_time"],
-                   None if report["unfinished"] else frames)
+        return cls(report["messages"], size, report["dead"], report["seconds"], report["cpu_seconds"],
+                   report["messages_in_time"], None if report["unfinished"] else frames)
+
+    @property
+    def total_bytes(self) -> int:
+        return self.messages * self.size
 
     @property
     def mib_per_second(self) -> float:
+        if self.messages < ENOUGH_MESSAGES:
+            return Bound((self.total_bytes + self.size) / self.seconds / MIB)
         return self.total_bytes / self.seconds / MIB
 
     @property
@@ -125,7 +141,7 @@ class Stream:
 
 def cpu_per_byte(pair: Pair, seconds: int) -> Figures:
     if pair.server.link_type is None:
-        return (_tcp(pair, seconds)[1],)
+        return (tcp(pair, seconds)[1],)
     stream = Stream.run(pair, "write", qps=1, size=65536, depth=16, seconds=seconds)
     return (stream.cpu_seconds / stream.total_bytes * GIB,)
 
@@ -136,27 +152,13 @@ def fairness(qps: int, size: int) -> Measure:
     return measure
 
 
-def goodput(verb: str, count_packets: bool) -> Measure:
-    def measure(pair: Pair, seconds: int) -> Figures:
-        stream = Stream.run(pair, verb, qps=1, size=MIB, depth=4, seconds=seconds)
-        if not count_packets:
-            return (stream.mib_per_second,)
-        return stream.mib_per_second, stream.frames and stream.frames * PACKET_PAYLOAD / stream.total_bytes
-    return measure
-
-
-def shared_bottleneck(pair: Pair, seconds: int) -> Figures:
-    stream = Stream.run(pair, "write", qps=2, size=MIB, depth=2, seconds=seconds)
-    return stream.mib_per_second, 100 * stream.smallest_share
-
-
 def qp_cost(pair: Pair, _seconds: int) -> Figures:
-    report = _bench_qps(pair, "cost 2000")
+    report = bench_qps(pair, "cost 2000")
     return report["kib_per_qp"], report["seconds_per_qp"] * 1e6
 
 
 def idle_cpu(pair: Pair, seconds: int) -> Figures:
-    report = _bench_qps(pair, f"idle 16 4096 1 {seconds}")
+    report = bench_qps(pair, f"idle 16 4096 1 {seconds}")
     return (max(0.0, 100 * report["cpu_seconds"] / report["seconds"]),)
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench.drivers import BASELINE, DRIVERS
+from bench.measures import Bound
 from bench.rows import SPEED, TABLES, Figure, Row
 
 
@@ -19,9 +20,14 @@ class Line:
     samples: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, int] = field(default_factory=dict)
 
+    def is_bound(self, driver: str) -> bool:
+        return any(isinstance(value, Bound) for value in self.samples.get(driver, []))
+
     def advantage(self, driver: str) -> float | None:
         """How many times better than the baseline the driver's median is."""
         if driver == BASELINE or not (self.samples.get(driver) and self.samples.get(BASELINE)):
+            return None
+        if self.is_bound(driver) or self.is_bound(BASELINE):
             return None
         ours, theirs = (statistics.median(self.samples[name]) for name in (driver, BASELINE))
         if ours <= 0 or theirs <= 0:
@@ -31,7 +37,9 @@ class Line:
     def cell(self, driver: str) -> str:
         values = self.samples.get(driver, [])
         parts = [_number(statistics.median(values))] if values else []
-        if len(values) > 1:
+        if self.is_bound(driver):
+            parts = [f"<{_number(max(values))}"]
+        elif len(values) > 1:
             parts.append(f"({_number(min(values))}–{_number(max(values))})")
         if advantage := self.advantage(driver):
             parts.append(f"**{advantage:.1f}×**")
@@ -50,7 +58,8 @@ def _columns(lines: list[Line]) -> list[str]:
 
 def markdown(lines: list[Line], setting: dict[str, str]) -> str:
     text = [f"- {name}: {value}" for name, value in setting.items()]
-    text += ["", f"Each cell gives the median, the range, and how many times better than {BASELINE} the median is."]
+    text += ["", f"Each cell gives the median, the range, and how many times better than {BASELINE} the median is.",
+             "A cell with < had too few messages for more than a bound."]
     for table in TABLES:
         if own := [line for line in lines if line.row.table == table]:
             columns = _columns(own)

@@ -3,8 +3,9 @@
 
 from dataclasses import dataclass
 
-from bench import measures
+from bench import measures, transport
 from bench.drivers import Link
+from bench.measures import MIB
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class Row:
 FORMATS = ("t4", "irdma")
 RIVALS = ("softhca", *FORMATS, "rxe")
 MIXED = ("to-rxe", "from-rxe")
-TID_RIVALS = ("softhca", "tid=0", "rxe")
+TRANSPORTS = ("softhca", "tid=0", "rxe")
 
-SPEED, COST, PEER, BAD_LINK = TABLES = ("Speed", "Cost and fairness", "With rxe as the peer", "1 MiB on a bad link")
+SPEED, COST, PEER, BAD_LINK, SHORT_MESSAGES, CROWDS = TABLES = (
+    "Speed", "Cost and fairness", "With rxe as the peer", "1 MiB on a bad link", "Shorter messages on a bad link",
+    "Long paths, crowds and queues")
 
 BAD_LINKS = {
     "whole": ("clean, batches whole", Link()),
@@ -41,21 +44,37 @@ BAD_LINKS = {
     "loss5": ("5% loss", Link(loss=5)),
     "delay": ("1 ms each way", Link(netem="delay 1ms")),
     "delay-loss1": ("1 ms each way, 1% loss", Link(loss=1, netem="delay 1ms")),
+    "delay-loss5": ("1 ms each way, 5% loss", Link(loss=5, netem="delay 1ms")),
     "delay-reorder": ("1 ms each way, 10% reordering", Link(netem="delay 1ms reorder 10%")),
 }
+VERBS = ("write", "read", "send")
+# Verb, bytes and depth. Each keeps more posted than a 2 ms round trip holds.
+SHORT_SHAPES = (*((verb, size, depth) for size, depth in ((4 << 10, 512), (64 << 10, 64)) for verb in VERBS),
+                ("mix", 256 << 10, 16))
 
 
 def _rate(title: str) -> tuple[Figure]:
     return (Figure(title, "MiB/s"),)
 
 
-def _bad_link_row(verb: str, name: str, title: str, link: Link) -> Row:
-    figures: tuple[Figure, ...] = _rate(f"{verb.upper()}, {title}")
-    count_packets = link.layout.split
+def _bad_link_row(verb: str, size: int, depth: int, condition: str) -> Row:
+    """TCP has no verbs or sizes, so it stands beside the largest WRITEs."""
+    link_title, link = BAD_LINKS[condition]
+    large = size == MIB
+    what = "WRITE, then SEND" if verb == "mix" else verb.upper()
+    figures: tuple[Figure, ...] = _rate(f"{what}, {link_title}" if large else f"{size >> 10} KiB {what}, {link_title}")
+    count_packets = link.loss > 0 or "reorder" in (link.netem or "")
     if count_packets:
         figures += (Figure("… packets sent per packet needed", "", False),)
-    measure = measures.goodput(verb, count_packets)
-    return Row(f"tid-{verb}-{name}", BAD_LINK, figures, measure, TID_RIVALS, FORMATS, link)
+    usual = TRANSPORTS + {"write": ("tid_always", "tcp"), "read": ("tid_always",)}.get(verb if large else "", ())
+    name = f"tid-{verb}-{condition}" if large else f"{verb}-{size >> 10}k-{condition}"
+    return Row(name, BAD_LINK if large else SHORT_MESSAGES, figures,
+               transport.goodput(verb, size, depth, count_packets), usual, FORMATS, link)
+
+
+def _crowd_row(name: str, figures: tuple[Figure, ...], measure: measures.Measure, link: Link, duration_factor: int = 1,
+               also: tuple[str, ...] = ("tcp",)) -> Row:
+    return Row(name, CROWDS, figures, measure, TRANSPORTS + also, FORMATS, link, duration_factor)
 
 
 ROWS = (
@@ -87,10 +106,27 @@ ROWS = (
     *(Row(f"peer-{verb}", PEER, _rate(f"64 KiB {verb.upper()}, batches split"), measures.bandwidth(verb),
           (*MIXED, "rxe"), link=Link(split=True)) for verb in ("write", "read")),
 
-    *(_bad_link_row(verb, name, *condition) for name, condition in BAD_LINKS.items() for verb in ("write", "read")),
-    Row("tid-bottleneck", BAD_LINK, (Figure("Two WRITE senders, one 100 Mbit/s queue", "MiB/s"),
-                                     Figure("… the slower one's share", "%")), measures.shared_bottleneck, TID_RIVALS,
-        FORMATS, Link(netem="delay 1ms rate 100mbit limit 100"), duration_factor=3),
+    *(_bad_link_row(verb, MIB, 4, condition) for verb in VERBS for condition in BAD_LINKS),
+    *(_bad_link_row(*shape, condition) for shape in SHORT_SHAPES for condition in BAD_LINKS
+      if condition not in ("whole", "loss0.1")),
+
+    *(_crowd_row(f"far-{work}", _rate(f"256 KiB {title}, 1 ms each way"),
+                 transport.whole(transport.goodput(work, 256 << 10, 16)), Link(netem="delay 1ms"), also=("tid_always",))
+      for work, title in (("mix", "WRITE, then SEND"), ("write", "WRITE to one address"), ("keys", "WRITE, two keys"))),
+    _crowd_row("far-9000", _rate("1 MiB WRITE, 1 ms each way, MTU 9000"),
+               transport.whole(transport.goodput("write", MIB, 16)), Link(mtu=9000, netem="delay 1ms"), 2),
+    *(_crowd_row(f"crowd-{verb}", (Figure(f"128 QPs {verb.upper()} over 50 Mbit/s", "% of link"),
+                                   Figure("… QPs that died", "", False)), transport.crowd(verb, 50),
+                 Link(netem="rate 50mbit"), 4, ("tcp",) if verb == "write" else ()) for verb in ("write", "read")),
+    _crowd_row("slow-peer", (Figure("64 B round trip, alone", "µs", False),
+                             Figure("… beside 64 QPs to a peer behind 10 Mbit/s", "µs", False)),
+               transport.beside_a_slow_peer, Link(), 2),
+    *(_crowd_row(name, (Figure(f"Two senders, 100 Mbit/s, {title}", "% of link"), Figure("… the slower one's share", "%")),
+                 transport.two_senders(100), Link(netem=netem), 3)
+      for name, title, netem in (("short-queue", "a 32 KB queue", "rate 100mbit limit 29"),
+                                 ("tid-bottleneck", "1 ms, 100 packets", "delay 1ms rate 100mbit limit 100"))),
+    *(_crowd_row(f"receives-{receives}", (Figure(f"25,000 SENDs a second offered to {receives} receives", "k/s"),),
+                 transport.shallow(25_000, receives), Link(), also=()) for receives in (256, 16, 4)),
 
     Row("nvme", SPEED, (Figure("NVMe, 4 KiB random reads", "k/s"), Figure("NVMe, 128 KiB sequential reads", "MiB/s")),
         measures.nvme_reads, RIVALS),

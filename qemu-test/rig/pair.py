@@ -11,6 +11,7 @@ from rig.guest import Guest
 PLACEHOLDER = re.compile(r"\{(device|gid|address|peer|netdev)\}")
 SWITCH = "switch"  # The namespace of the bridge that carries netem.
 LISTEN_ATTEMPTS = 200
+IPERF_PORT = 5201
 
 
 @dataclass
@@ -72,10 +73,10 @@ class Pair:
     def split_batches(self) -> None:
         """Has each batch cut into packets before the link, as a real wire would; veth would pass it whole."""
         for end in self.ends:
-            end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off")
+            end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off tso off")
 
     def set_loss(self, percent: float) -> None:
-        """Drops that share of RoCE packets, one by one, as they arrive at either end. Implies `split_batches`."""
+        """Drops that share of RoCE and iperf3 packets, one by one, as they arrive. Implies `split_batches`."""
         self.split_batches()
         for end in self.ends:
             table = f"table netdev loss{end.number}"
@@ -86,6 +87,8 @@ delete {table}
     chain arriving {{
         type filter hook ingress device {end.netdev} priority 0
         udp dport 4791 numgen random mod 1000000 lt {round(percent * 10_000)} counter drop
+        tcp dport {IPERF_PORT} numgen random mod 1000000 lt {round(percent * 10_000)} drop
+        tcp sport {IPERF_PORT} numgen random mod 1000000 lt {round(percent * 10_000)} drop
     }}
 }}
 END""" if percent else f"nft 'add {table}; delete {table}'")

@@ -184,6 +184,8 @@ static void release(struct work_struct *work)
 	hrtimer_cancel(&gate->timer);
 	cancel_work_sync(&gate->softirq_work);
 	cancel_work_sync(&gate->thread_work);
+	softhca_unwatch(&gate->watched, gate->cpu);
+	cancel_work_sync(&gate->watched.rescue);
 	while ((skb = take_arrival(gate)))
 		kfree_skb(skb);
 	kmem_cache_free(gates, gate);

@@ -12,6 +12,7 @@
 #include <linux/llist.h>
 
 #include "core/placement/api.h"
+#include "shim/exec/watchdog.h"
 
 enum softhca_gate_bit {
 	GATE_PENDING, /* Something has happened since the last run began. */
@@ -40,6 +41,7 @@ struct env_qp {
 	struct hca_run_history history;
 	struct work_struct softirq_work;
 	struct work_struct thread_work;
+	struct softhca_watched watched; /* By `cpu`, while it is handed over. */
 	struct hrtimer timer;
 	u64 timer_at;
 

@@ -27,11 +27,16 @@ static void hand_over(struct env_qp *gate)
 {
 	set_bit(GATE_PENDING, &gate->flags);
 	smp_mb__after_atomic(); /* Pairs with the barrier in run_in_thread(). */
-	if (is_handed_over(gate) || test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
-		return;
-	hca_thread_queued(&gate->history);
-	gate->cpu = other_cpu(gate);
-	queue_work_on(gate->cpu, softhca_wq, &gate->thread_work);
+	if (!is_handed_over(gate) && !test_and_set_bit(GATE_HANDED_OVER, &gate->flags)) {
+		int cpu = other_cpu(gate);
+
+		hca_thread_queued(&gate->history);
+		WRITE_ONCE(gate->cpu, cpu);
+		softhca_watch(&gate->watched, cpu);
+		queue_work_on(cpu, softhca_wq, &gate->thread_work);
+	}
+	if (unlikely(softhca_is_stalled(READ_ONCE(gate->cpu))))
+		softhca_rescue(&gate->watched);
 }
 
 static void follow_plan(struct env_qp *gate, struct hca_run_plan plan)
@@ -50,23 +55,48 @@ static void follow_plan(struct env_qp *gate, struct hca_run_plan plan)
 		hand_over(gate);
 }
 
+static enum softhca_outcome run_as_thread(struct env_qp *gate)
+{
+	struct hca_run_plan plan = hca_thread_begins(&gate->history);
+	enum softhca_outcome outcome;
+
+	local_bh_disable();
+	outcome = softhca_gate_run(gate, plan);
+	local_bh_enable();
+	hca_thread_ends(&gate->history, outcome == GATE_UNFINISHED);
+	return outcome;
+}
+
+/* The QP stays in its own thread's queue meanwhile, and goes back to that when it moves again. */
+static void run_elsewhere(struct work_struct *work)
+{
+	struct env_qp *gate = container_of(work, struct env_qp, watched.rescue);
+	enum softhca_outcome outcome;
+
+	rcu_read_lock(); /* A gate that is closed meanwhile is not released before this has queued it. */
+	outcome = run_as_thread(gate);
+	if (outcome == GATE_UNFINISHED)
+		env_qp_posted(gate);
+	else if (outcome == GATE_CALLED_AGAIN)
+		softhca_rescue(&gate->watched);
+	rcu_read_unlock();
+}
+
 static void run_in_thread(struct work_struct *work)
 {
 	struct env_qp *gate = container_of(work, struct env_qp, thread_work);
-	struct hca_run_plan plan = hca_thread_begins(&gate->history);
-	bool unfinished;
+	bool unfinished = run_as_thread(gate) == GATE_UNFINISHED;
+	int cpu = gate->cpu;
 
-	local_bh_disable();
-	unfinished = softhca_gate_run(gate, plan) == GATE_UNFINISHED;
-	local_bh_enable();
-	hca_thread_ends(&gate->history, unfinished);
-
+	softhca_thread_ran(cpu);
 	if (!unfinished && !test_bit(GATE_PENDING, &gate->flags)) {
-		clear_bit(GATE_HANDED_OVER, &gate->flags);
+		softhca_unwatch(&gate->watched, cpu);
+		clear_bit_unlock(GATE_HANDED_OVER, &gate->flags);
 		smp_mb__after_atomic(); /* Either we see new work, or its bringer sees us gone. */
 		if (!test_bit(GATE_PENDING, &gate->flags) ||
 		    test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
 			return;
+		softhca_watch(&gate->watched, cpu);
 	}
 	/* The back of the queue lets other QPs run first. */
 	hca_thread_queued(&gate->history);
@@ -125,4 +155,6 @@ void softhca_placement_init(struct env_qp *gate)
 	hca_run_history_init(&gate->history);
 	INIT_WORK(&gate->softirq_work, run_in_softirq);
 	INIT_WORK(&gate->thread_work, run_in_thread);
+	INIT_WORK(&gate->watched.rescue, run_elsewhere);
+	INIT_LIST_HEAD(&gate->watched.node);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The workqueues on which QPs run, and consumers hear of completions. */
+#include "shim/exec/watchdog.h"
 #include "shim/softhca.h"
 
 struct workqueue_struct *softhca_wq;
@@ -11,15 +12,17 @@ int softhca_workqueues_init(void)
 	if (!softhca_wq)
 		return -ENOMEM;
 	softhca_bh_wq = alloc_workqueue("softhca_bh", WQ_PERCPU | WQ_BH, 0);
-	if (!softhca_bh_wq) {
-		destroy_workqueue(softhca_wq);
-		return -ENOMEM;
-	}
-	return 0;
+	if (softhca_bh_wq && !softhca_watchdog_init())
+		return 0;
+	if (softhca_bh_wq)
+		destroy_workqueue(softhca_bh_wq);
+	destroy_workqueue(softhca_wq);
+	return -ENOMEM;
 }
 
 void softhca_workqueues_exit(void)
 {
+	softhca_watchdog_exit();
 	destroy_workqueue(softhca_bh_wq);
 	destroy_workqueue(softhca_wq);
 }

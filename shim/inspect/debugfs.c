@@ -56,6 +56,7 @@ static int objects_show(struct seq_file *file, void *unused)
 		   census.pds, census.ahs, census.mrs, census.mws, census.cqs, census.srqs,
 		   census.qps, census.tid_flows);
 	seq_printf(file, "queued_bytes %d\n", atomic_read(&dev->backlog));
+	seq_printf(file, "held_bytes %u\n", census.held_bytes);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(objects);

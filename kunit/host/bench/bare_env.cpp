@@ -162,6 +162,11 @@ env_sent env_train_send(env_qp* qp, const hca_train* train)
     return ENV_SENT;
 }
 
+uint32_t env_queued_bytes(env_qp* /*qp*/)
+{
+    return 0;
+}
+
 void env_trace_post(env_qp* /*qp*/, const hca_work* /*work*/, uint32_t /*length*/) {}
 void env_trace_packet(env_qp* /*qp*/, env_direction /*direction*/, uint8_t /*opcode*/, uint32_t /*psn*/,
                       uint32_t /*bytes*/)

@@ -11,6 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size)
     const Connection connection{.mtu = 4096, .retry_cnt = 1};
     Pair pair{Scene{.format = input.below(format_count()),
                     .tid = true,
+                    .tid_always = true,
                     .tid_flows = input.below(3),
                     .qp = {.caps = {8, 8, 2, 2, 0}},
                     .cq_entries = 16,

@@ -202,6 +202,17 @@ env_sent env_train_send(env_qp* owner, const hca_train* train)
     return ENV_SENT;
 }
 
+uint32_t env_queued_bytes(env_qp* owner)
+{
+    Qp& qp = running(owner);
+    while (!qp.departures.empty() && qp.departures.front().first <= qp.host.world.now())
+        qp.departures.pop_front();
+    u32 queued = 0;
+    for (const auto& [time, bytes] : qp.departures)
+        queued += bytes;
+    return queued;
+}
+
 void env_trace_post(env_qp* qp, const hca_work* /*work*/, uint32_t /*length*/)
 {
     tracing(qp);

@@ -10,8 +10,8 @@
 namespace sim {
 namespace {
 
-// A QP's first TID transfer may allocate its state, which is all that a run ever may.
-constexpr u32 kMostTidAllocations = 4;
+// Beyond this, the page allocator calls an order costly.
+constexpr size_t kMostAtomicBytes = 32 * kKiB;
 constexpr u64 kLockMagic = 0x10c4'ed00;
 
 Process* process_of(env_context* context)
@@ -82,8 +82,10 @@ void* env_alloc(size_t bytes, bool may_sleep)
         return nullptr;
     if (!may_sleep && World::current() != nullptr && World::current()->random.chance(state.atomic_allocation_failure))
         return nullptr;
-    if (Qp* qp = state.running)
-        require(qp->host.config.tid && ++qp->allocations_in_runs <= kMostTidAllocations, "a run allocated");
+    if (Qp* qp = state.running) {
+        require(qp->host.config.tid, "a run allocated, with no extension to need it");
+        require(bytes <= kMostAtomicBytes, "a run asked for more than a kernel gives without sleeping");
+    }
 
     void* memory = std::calloc(1, bytes);
     state.allocations.emplace(memory, bytes);

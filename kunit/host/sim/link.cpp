@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Decides each packet's fate and time of arrival, and makes trains of what arrives together.
+#include "kunit/host/sim/kernel.h"
 #include "kunit/host/sim/world.h"
 
 namespace sim {
@@ -8,6 +9,7 @@ namespace {
 constexpr size_t kFramingBytes = 14 + 20 + kUdpBytes;
 constexpr size_t kMostTrainBytes = 65535 - 20 - kUdpBytes;
 constexpr u16 kFixedId = 0x1d1d;
+constexpr u8 kEcnBits = 3;
 
 void flip_covered_bit(Bytes& bytes, Random& random)
 {
@@ -52,15 +54,22 @@ Fate Link::judge(Frame& frame)
 }
 
 // When the packet's last bit leaves, unless the queue has no room for it.
-std::optional<Time> Link::serialise(size_t bytes)
+std::optional<Time> Link::serialise(Frame& frame)
 {
+    const size_t bytes = frame.bytes.size();
     const Time now = world_.now();
     if (bytes_per_second == 0)
         return now;
     busy_until_ = std::max(busy_until_, now);
-    if ((busy_until_ - now) * bytes_per_second / kSecond + bytes > queue_bytes)
+    const u64 waiting = (busy_until_ - now) * bytes_per_second / kSecond;
+    if (waiting + bytes > queue_bytes)
         return {};
-    return busy_until_ += (bytes + kFramingBytes) * kSecond / bytes_per_second;
+    if (marking_bytes != 0 && waiting >= marking_bytes && (frame.ip.traffic_class & kEcnBits) != 0)
+        frame.ip.traffic_class |= kEcnBits;
+    busy_until_ += (bytes + kFramingBytes) * kSecond / bytes_per_second;
+    if (queue_is_local && kernel().running != nullptr)
+        kernel().running->departures.emplace_back(busy_until_, bytes);
+    return busy_until_;
 }
 
 void Link::carry(Frame frame, Time held_back)
@@ -71,7 +80,7 @@ void Link::carry(Frame frame, Time held_back)
         frame.repair_icrc();
     }
     const Fate fate = judge(frame);
-    const std::optional<Time> departure = fate.drop ? std::nullopt : serialise(frame.bytes.size());
+    const std::optional<Time> departure = fate.drop ? std::nullopt : serialise(frame);
     if (!departure) {
         ++dropped;
         return;

@@ -29,8 +29,10 @@ public:
     Link(World& world, Host& host) : world_(world), host_(host) {}
 
     Time delay = 5 * kMicrosecond;
-    u64 bytes_per_second = 0;  // Zero is unlimited.
-    u64 queue_bytes = kMiB;    // With a rate, what may wait. The rest is dropped.
+    u64 bytes_per_second = 0;     // Zero is unlimited.
+    u64 queue_bytes = kMiB;       // With a rate, what may wait. The rest is dropped.
+    u64 marking_bytes = 0;        // Unless it is zero, an ECN-capable packet that finds this much waiting is marked.
+    bool queue_is_local = false;  // The queue is the sender's own qdisc, which env_queued_bytes() sees.
     bool down = false;
     Faults faults;
 
@@ -60,7 +62,7 @@ private:
     };
 
     Fate judge(Frame& frame);
-    std::optional<Time> serialise(size_t bytes);
+    std::optional<Time> serialise(Frame& frame);
     void launch(Frame frame, Time arrival);
     void deliver();
     bool joins(const std::vector<Frame>& train, const Frame& next);

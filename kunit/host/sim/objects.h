@@ -258,7 +258,6 @@ struct Qp : Object, env_qp {
     Events events;
     u64 runs = 0;
     std::unique_ptr<Library> library;
-    u32 allocations_in_runs = 0;
 
     // ---- The gate, for the simulator's own use ----
 
@@ -272,6 +271,7 @@ struct Qp : Object, env_qp {
 
     std::deque<Arrival> inbox;
     std::shared_ptr<env_buffer> being_read;
+    std::deque<std::pair<Time, u32>> departures;  // Of packets in a local queue, with their sizes.
 
 private:
     int release() override;

@@ -38,6 +38,9 @@ enum Opcode : u8 {
     kUc = 0x20,
     kUd = 0x60,
     kCongestionNotification = 0x81,
+    kSack = 0xe8,
+    kProbe = 0xe9,
+    kRefusal = 0xea,
 };
 
 enum Syndrome : u8 {

@@ -18,8 +18,11 @@ Queues open_in_kernel(Host& host, QpOptions options, u32 cq_entries, u32 srq_ent
 
 End add_end(World& world, const Scene& scene, u32 format, bool tid, u32 srq_entries)
 {
-    Host& host =
-        world.add_host({.format = format, .batching = scene.batching, .tid = tid, .tid_flows = scene.tid_flows});
+    Host& host = world.add_host({.format = format,
+                                 .batching = scene.batching,
+                                 .tid = tid,
+                                 .tid_always = scene.tid_always,
+                                 .tid_flows = scene.tid_flows});
     return {host, scene.processes ? open_as_process(host, scene.qp, scene.cq_entries)
                                   : open_in_kernel(host, scene.qp, scene.cq_entries, srq_entries)};
 }

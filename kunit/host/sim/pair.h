@@ -35,7 +35,8 @@ struct Scene {
     std::optional<u32> server_format;
     u64 seed = 1;
     bool batching = true;
-    bool tid = false;
+    bool tid = false;         // Whether there are any extensions.
+    bool tid_always = false;  // Whether large transfers use TID RDMA on a clean link too.
     std::optional<bool> server_tid;
     u32 tid_flows = 0;
     bool processes = false;  // Whether the QPs are processes', or kernel consumers'.

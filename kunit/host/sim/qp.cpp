@@ -9,8 +9,6 @@ int Qp::modify(const hca_qp_attr& attr, u32 mask)
 {
     const int error = hca_qp_modify(handle, &attr, mask);
     kernel().check_nothing_held("after a modify");
-    if (error == 0 && (mask & HCA_ATTR_STATE) != 0 && attr.state == HCA_RESET)
-        allocations_in_runs = 0;
     return error;
 }
 

@@ -253,7 +253,7 @@ TEST_P(EveryFormat, AMaxRdAtomicOfZeroCountsAsOne)
 TEST_P(EveryFormat, AMaxDestRdAtomicOfZeroRefusesReadsOfAnySizeAndAtomics)
 {
     for (const u32 bytes : {0U, 8U, kLength, kMiB}) {
-        Pair pair{Scene{.format = format(), .tid = true, .connection = {.max_dest_rd_atomic = 0}}};
+        Pair pair{Scene{.format = format(), .tid = true, .tid_always = true, .connection = {.max_dest_rd_atomic = 0}}};
         const hca_sge local = pair.client.expose(kMiB).sge(0, bytes);
         const Remote remote = pair.server.expose(kMiB).at();
         EXPECT_TRUE(succeeded(pair.client.execute(write(local, remote))));

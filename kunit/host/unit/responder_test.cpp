@@ -308,7 +308,7 @@ TEST_P(EveryFormat, WhatHardwareAndRoutersSetIsAccepted)
         frame.bytes[4] = 0xc0;
         peer.world.inject(frame);
 
-        EXPECT_EQ(opcodes_of(answers(peer.world, {})), Numbers{kAcknowledge});
+        EXPECT_EQ(opcodes_of(answers(peer.world, {})), (Numbers{kCongestionNotification, kAcknowledge}));
         EXPECT_EQ(peer.target.bytes(0, 16), packet.payload);
         EXPECT_EQ(peer.server.counter(hca_np_ecn_marked_roce_packets), 1U);
     }

@@ -3,7 +3,7 @@
 // SOFTHCA_SEEDS says how many runs each test makes, and SOFTHCA_FIRST_SEED where they start.
 #include <algorithm>
 
-#include "kunit/host/unit/suite.h"
+#include "kunit/host/unit/path_stage.h"
 
 namespace sim {
 namespace {
@@ -134,6 +134,10 @@ void spoil(Host& host, Random& random)
                         .reordering = random.pick({0.0, 0.0, 0.05}),
                         .reorder_delay = random.pick<Time>({30 * kMicrosecond, 2 * kMillisecond})};
     host.link.splitting = random.pick({0.0, 0.1, 1.0});
+    host.link.bytes_per_second = random.pick<u64>({0, 0, 20'000'000, 500'000'000});
+    host.link.queue_bytes = random.pick({32 * kKiB, 128 * kKiB});
+    host.link.marking_bytes = random.pick({0U, 16 * kKiB});
+    host.link.queue_is_local = random.chance(0.5);
     host.link.fixed_ids = random.chance(0.1);
     host.conditions = {.send_budget = random.pick({1U, 9000U, 256 * kKiB}),
                        .receive_budget = random.pick({1U, 256 * kKiB}),
@@ -145,25 +149,34 @@ void spoil(Host& host, Random& random)
                        .scalar = random.chance(0.2)};
 }
 
-// `variant` says which format, whose queues, and whether with TID RDMA. The seed decides the rest.
+// `variant` says which format, whose queues, and which extensions. The seed decides the rest.
 void run_seed(const Scene& variant, u64 seed)
 {
     const u32 format = variant.format;
-    const bool tid = variant.tid;
+    const bool tid = variant.tid_always || (variant.tid && seed % 8 == 0);
     Random choices{~seed};
     const u8 depth = choices.pick({1, 4, 16});
+    const Connection connection{.ipv6 = choices.chance(0.3),
+                                .mtu = tid ? choices.pick({512U, 1024U, 4096U}) : choices.pick({256U, 1024U, 4096U}),
+                                .timeout = 14,
+                                .max_rd_atomic = depth,
+                                .max_dest_rd_atomic = depth};
     Pair pair{Scene{.format = format,
                     .seed = seed,
                     .batching = choices.chance(0.8),
-                    .tid = tid,
+                    .tid = variant.tid,
+                    .tid_always = variant.tid_always,
                     .tid_flows = choices.pick({1U, 3U, 0U}),
                     .processes = variant.processes,
-                    .connection = {.ipv6 = choices.chance(0.3),
-                                   .mtu = tid ? choices.pick({512U, 1024U, 4096U}) : choices.pick({256U, 1024U, 4096U}),
-                                   .max_rd_atomic = depth,
-                                   .max_dest_rd_atomic = depth},
-                    .first_psn = choices.chance(0.5) ? kPsnMask - choices.below(50) : choices.below(kPsnMask)}};
+                    .connection = connection,
+                    .first_psn = choices.chance(0.5) ? kPsnMask - choices.below(50) : choices.below(kPsnMask),
+                    .state = HCA_RTR}};
     pair.world.logging = false;
+    if (choices.chance(0.25))
+        pair.to_server.filter = pair.to_client.filter = speak_first_version;
+    connect(pair.client.qp, pair.server.qp, connection);
+    if (choices.chance(0.8))
+        pair.run_until_idle();
     spoil(pair.client.host, choices);
     spoil(pair.server.host, choices);
     kernel().atomic_allocation_failure = choices.pick({0.0, 0.0, 0.3});
@@ -184,6 +197,7 @@ void run_seed(const Scene& variant, u64 seed)
     forth.verify();
     back.verify();
     EXPECT_EQ(pair.client.host.census().tid_flows + pair.server.host.census().tid_flows, 0U);
+    EXPECT_EQ(pair.client.host.census().held_bytes + pair.server.host.census().held_bytes, 0U);
 }
 
 void run_seeds(const Scene& variant, u64 usual)
@@ -203,7 +217,17 @@ TEST_P(EveryFormat, SeededPlainWorkMatchesTheModel)
 
 TEST_P(EveryFormat, SeededTidWorkMatchesTheModel)
 {
-    run_seeds({.format = format(), .tid = true}, 40);
+    run_seeds({.format = format(), .tid = true, .tid_always = true}, 40);
+}
+
+TEST_P(EveryFormat, SeededSelectiveRepeatMatchesTheModel)
+{
+    run_seeds({.format = format(), .tid = true}, 150);
+}
+
+TEST_P(EveryFormat, SeededSelectiveRepeatOfProcessesMatchesTheModel)
+{
+    run_seeds({.format = format(), .tid = true, .processes = true}, 50);
 }
 
 TEST_P(EveryFormat, SeededPlainWorkOfProcessesMatchesTheModel)
@@ -213,7 +237,7 @@ TEST_P(EveryFormat, SeededPlainWorkOfProcessesMatchesTheModel)
 
 TEST_P(EveryFormat, SeededTidWorkOfProcessesMatchesTheModel)
 {
-    run_seeds({.format = format(), .tid = true, .processes = true}, 15);
+    run_seeds({.format = format(), .tid = true, .tid_always = true, .processes = true}, 15);
 }
 
 }  // namespace

@@ -163,7 +163,7 @@ TEST(TidPackets, EachKindMayBeLostRepeatedOrLate)
 
 TEST(TidPackets, SegmentNumbersAndGenerationsWrap)
 {
-    Pair pair{Scene{.tid = true, .first_psn = kPsnMask, .state = HCA_RTR}};
+    Pair pair{Scene{.tid = true, .tid_always = true, .first_psn = kPsnMask, .state = HCA_RTR}};
     pair.world.random_for_core = [] { return ~0U; };
     connect(pair.client.qp, pair.server.qp);
     pair.run_until_idle();
@@ -183,7 +183,7 @@ TEST(TidPackets, TwoSendersShareABottleneckWithoutFloodingIt)
 {
     Pair pair{scene_with(0)};
     pair.world.logging = pair.world.inspecting = false;
-    End late{pair.world.add_host({.batching = true, .tid = true})}, its_peer{pair.server.host};
+    End late{pair.world.add_host({.batching = true, .tid = true, .tid_always = true})}, its_peer{pair.server.host};
     connect(late.qp, its_peer.qp);
     pair.to_server.bytes_per_second = 12'500'000;
     pair.to_server.queue_bytes = 100'000;

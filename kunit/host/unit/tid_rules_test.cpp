@@ -61,7 +61,7 @@ TEST(TidNegotiation, AnEchoThatSaysUnsupportedEndsIt)
 TEST(TidNegotiation, AnOfferForAnotherConnectionIsRefused)
 {
     for (const Field field : {Field{50, 2}, Field{60, 4}}) {
-        Pair pair{Scene{.tid = true, .state = HCA_RTR}};
+        Pair pair{Scene{.tid = true, .tid_always = true, .state = HCA_RTR}};
         pair.to_server.filter = [&](Packet& packet) {
             if (packet.opcode == kMad && packet.payload[3] == 1)
                 field.add(packet, 1);

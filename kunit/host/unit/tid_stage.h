@@ -30,7 +30,7 @@ constexpr u32 kDataOffset = 16;
 
 inline Scene scene_with(u32 format, u32 flows = 0, const Connection& connection = {})
 {
-    return {.format = format, .tid = true, .tid_flows = flows, .connection = connection};
+    return {.format = format, .tid = true, .tid_always = true, .tid_flows = flows, .connection = connection};
 }
 
 // A large WRITE or READ by the client.

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+// The window is lent out a train at a time, first come first served. However many QPs share it, each then sends whole
+// trains, and one that waits has nothing in the network that could time out.
+#include "core/path/peer.h"
+
+#include "core/limits.h"
+
+namespace softhca {
+namespace {
+
+constexpr u32 kLargestQuantum = 64;
+
+}  // namespace
+
+Peer::Peer(PeerTable& table, const Key& key)
+    : flows(table.flows_of_peer_, table.flows_in_use_), table_(table), key_(key), cwnd_(max<u32>(key.mtu, kMinMtu))
+{
+}
+
+u32 Peer::quantum() const
+{
+    return min(cwnd_.packets() / 4, kLargestQuantum);
+}
+
+Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
+{
+    const Guard guard{lock_};
+    if (!line_.empty())
+        cwnd_.filled(now);
+    if (trade.rtt != 0)
+        cwnd_.sample(now, trade.rtt);
+    if (trade.delivered != 0) {
+        cwnd_.delivered(now, trade.delivered);
+        heard_at_ = now;
+    }
+
+    lent_ += trade.kept - std::exchange(loan.packets, trade.kept);
+    if (trade.waives_grant) {
+        loan.leave();
+        lent_ -= std::exchange(loan.granted, 0);
+    }
+    if (trade.wanted != 0 && loan.granted == 0)
+        ask(loan, trade.wanted);
+    serve(loan);
+
+    const u32 lent = trade.wanted != 0 ? std::exchange(loan.granted, 0) : 0;
+    loan.packets += lent;
+    return {lent, loan.granted != 0, loan.granted != 0 || loan.waiting(), cwnd_.congested(), cwnd_.packets()};
+}
+
+// A lone packet does not wait behind other QPs' streams, within limits that keep such packets from taking over.
+void Peer::ask(Loan& loan, u32 wanted)
+{
+    loan.wanted = wanted;
+    if (loan.waiting())
+        return;
+    const bool may_overdraw = overdrafts_ < quantum() && lent_ < cwnd_.packets() + quantum();
+    if (wanted == 1 && loan.packets == 0 && may_overdraw) {
+        overdrafts_ += line_.empty() ? 0 : 1;
+        grant(loan, 1);
+    } else {
+        line_.join(loan);
+    }
+}
+
+void Peer::grant(Loan& loan, u32 packets)
+{
+    loan.leave();
+    loan.granted = packets;
+    lent_ += packets;
+}
+
+void Peer::serve(const Loan& trading)
+{
+    while (!line_.empty()) {
+        Loan& loan = line_.first();
+        const u32 packets = min(loan.wanted, quantum());
+        if (lent_ + packets > cwnd_.packets())
+            return;
+        grant(loan, packets);
+        overdrafts_ = 0;
+        if (&loan != &trading)
+            loan.wake();
+    }
+}
+
+void Peer::withdraw(Loan& loan)
+{
+    const Guard guard{lock_};
+    loan.leave();
+    lent_ -= std::exchange(loan.packets, 0) + std::exchange(loan.granted, 0);
+    serve(loan);
+}
+
+// If other QPs have been answered meanwhile, the fault is this connection's and not the path's. Otherwise the peer may
+// be dead. Each waiting QP then gets one packet, so that they all find out together and not one after another.
+bool Peer::write_off(Loan& loan, Instant now, Instant since)
+{
+    withdraw(loan);
+    const Guard guard{lock_};
+    if (heard_at_ > since)
+        return false;
+    while (!line_.empty()) {
+        Loan& waiting = line_.first();
+        grant(waiting, 1);
+        waiting.wake();
+    }
+    heard_at_ = now;  // Those that fell silent with this QP need not do the same.
+    return cwnd_.back_off(now, Congestion::kGoBackN);
+}
+
+bool Peer::lost(Instant now, Losses losses)
+{
+    const Guard guard{lock_};
+    return cwnd_.lost(now, losses);
+}
+
+bool Peer::back_off(Instant now, Congestion sign)
+{
+    const Guard guard{lock_};
+    return cwnd_.back_off(now, sign);
+}
+
+bool Peer::charge_held(u32 bytes)
+{
+    const u32 own = held_bytes_ += bytes;
+    const u32 all = table_.held_bytes_ += bytes;
+    if (own + all <= kMostHeldBytes)
+        return true;
+    uncharge_held(bytes);
+    return false;
+}
+
+void Peer::uncharge_held(u32 bytes)
+{
+    held_bytes_ -= bytes;
+    table_.held_bytes_ -= bytes;
+}
+
+PeerRef::~PeerRef()
+{
+    if (peer_ != nullptr)
+        peer_->table_.put(*peer_);
+}
+
+Peer** PeerTable::link_to(const Peer::Key& key)
+{
+    constexpr u64 kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+    Peer** link = &chains_[(key.addresses.back() ^ key.addresses.back() >> 32) * kGoldenRatio >> 56];
+    while (*link != nullptr && !((*link)->key_ == key))
+        link = &(*link)->next_;
+    return link;
+}
+
+Result<PeerRef> PeerTable::find(const hca_av& av, u32 mtu)
+{
+    const Peer::Key key{{load_unaligned<u64>(&av.source[0]), load_unaligned<u64>(&av.source[8]),
+                         load_unaligned<u64>(&av.destination[0]), load_unaligned<u64>(&av.destination[8])},
+                        av.network,
+                        av.vrf,
+                        static_cast<u16>(mtu),
+                        av.traffic_class};
+    Owned<Peer> fresh = TRY_GET(make<Peer>(*this, key));
+    const Guard guard{lock_};
+    Peer*& peer = *link_to(key);
+    if (peer == nullptr)
+        peer = fresh.release();
+    ++peer->users_;
+    return PeerRef{*peer};
+}
+
+void PeerTable::put(Peer& peer)
+{
+    Owned<Peer> unused;
+    const Guard guard{lock_};
+    if (--peer.users_ == 0)
+        unused = Owned{std::exchange(*link_to(peer.key_), peer.next_)};
+}
+
+}  // namespace softhca

@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+// The RC requester, which turns requests into packets.
+#pragma once
+
+#include "core/endpoint/send_work.h"
+#include "core/rc/repairer.h"
+#include "core/tid/initiator.h"
+
+namespace softhca::rc {
+
+// Sends from `flight.next` on, as far as the window, the peer's credits and the run's budget allow.
+void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid);
+
+// Asks for the responses from `psn` to `end` of a READ, an atomic, a FLUSH or an ATOMIC WRITE. A bad buffer marks the
+// request as failed.
+[[nodiscard]] bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequest ack_request);
+
+}  // namespace softhca::rc

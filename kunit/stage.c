@@ -42,7 +42,7 @@ static void add_device(struct stage *stage)
 		config.format++;
 	err = softhca_device_add(&config, "kunit", netdev);
 	rcu_read_lock();
-	stage->dev = softhca_receiver_find(&init_net, netdev);
+	stage->dev = softhca_device_on(netdev);
 	rcu_read_unlock();
 	dev_put(netdev);
 	KUNIT_ASSERT_EQ(stage->test, err, 0);

@@ -48,13 +48,6 @@ def test_second_device_on_a_netdev_is_refused(guest):
     assert_refused(guest, "rdma link add hca1 type softhca netdev dummy1", errno.EEXIST, "already")
 
 
-def test_netdev_that_is_not_ethernet_is_refused(guest):
-    guest.load()
-    guest.run("modprobe tun; ip tuntap add tun0 mode tun")
-    assert_refused(guest, "rdma link add hca0 type softhca netdev tun0", errno.EINVAL, "Ethernet")
-    assert not holds_roce_port(guest)
-
-
 @pytest.mark.kernels("6.12", "6.1", "debug")
 def test_device_goes_with_its_namespace(guest):
     guest.load()

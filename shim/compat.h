@@ -104,6 +104,15 @@ static inline void softhca_skb_set_sender_cpu(struct sk_buff *skb, unsigned int 
 #define ib_umem_get_va ib_umem_get
 #endif
 
+#ifndef HAVE_ROCE_DEL_ALL_NETDEV_GIDS
+/* On this news the RDMA core soon takes a netdev's GIDs from every device, and offers them afresh. */
+static inline void roce_del_all_netdev_gids(struct ib_device *ibdev, u32 port,
+					    struct net_device *netdev)
+{
+	call_netdevice_notifiers(NETDEV_CHANGEADDR, netdev);
+}
+#endif
+
 /* The last parameter of create_cq. */
 #ifdef HAVE_CREATE_CQ_ATTRS
 #define softhca_cq_request uverbs_attr_bundle

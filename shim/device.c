@@ -7,25 +7,14 @@
  */
 #include "shim/softhca.h"
 
-#include <linux/if_arp.h>
+#include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 
 #include "shim/net/net.h"
 
-static LIST_HEAD(devices); /* Under the RTNL. */
 static struct workqueue_struct *removals;
-
-static struct softhca_device *device_on(const struct net_device *netdev)
-{
-	struct softhca_device *dev;
-
-	list_for_each_entry(dev, &devices, link)
-		if (dev->netdev == netdev)
-			return dev;
-	return NULL;
-}
 
 /* Unregistering is idempotent, and waits for anyone else who is doing it. */
 static void device_remove(struct work_struct *work)
@@ -64,17 +53,17 @@ static void device_dealloc(struct ib_device *ibdev)
 {
 	struct softhca_device *dev = to_device(ibdev);
 
-	softhca_receiver_remove(dev);
-	softhca_multicast_leave_all(dev);
-	softhca_sender_destroy(dev->sender);
-
 	rtnl_lock();
 	/* The removal outlasts this call, so whoever flushes it knows that our code has returned. */
 	device_remove_soon(dev);
-	list_del(&dev->link);
+	softhca_topology_remove(dev);
+	softhca_multicast_destroy(dev);
 	rtnl_unlock();
+	synchronize_net();
 	cancel_work_sync(&dev->speed_check);
+	cancel_work_sync(&dev->rescan);
 
+	softhca_sender_destroy(dev->sender);
 	softhca_sysfs_destroy(dev);
 	hca_device_destroy(dev->core);
 	free_percpu(dev->counters);
@@ -92,7 +81,6 @@ static const struct ib_device_ops *const verbs[] = {
 static void device_describe(struct softhca_device *dev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
-	u8 *guid = (u8 *)&ibdev->node_guid;
 	size_t i;
 
 	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "%s", dev->format->link_type);
@@ -102,11 +90,6 @@ static void device_describe(struct softhca_device *dev)
 	ibdev->uverbs_cmd_mask |=
 		BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) | BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 
-	/* The VLANs of one netdev share its MAC address. */
-	addrconf_addr_eui48(guid, dev->netdev->dev_addr);
-	if (is_vlan_dev(dev->netdev))
-		*(__be16 *)&guid[3] = htons(vlan_dev_vlan_id(dev->netdev));
-
 	ibdev->ops.owner = THIS_MODULE;
 	ibdev->ops.driver_id = dev->format->driver_id;
 	ibdev->ops.uverbs_abi_ver = dev->format->abi_version;
@@ -115,26 +98,66 @@ static void device_describe(struct softhca_device *dev)
 		ib_set_device_ops(ibdev, verbs[i]);
 }
 
-static struct softhca_device *device_alloc(u32 format, struct net_device *netdev)
+static bool guid_is_taken(__be64 guid)
+{
+	struct softhca_device *dev;
+
+	softhca_for_each_device(dev)
+		if (dev->ibdev.node_guid == guid)
+			return true;
+	return false;
+}
+
+/*
+ * The connection manager tells peers apart by GUID, so no two devices may share one. VLANs and
+ * ipvlans have their parent's MAC address, and a number of their own. Other netdevs have no MAC
+ * address, or share one as a bond's slaves do, and get a random GUID.
+ */
+static __be64 choose_guid(const struct net_device *netdev)
+{
+	u16 number = is_vlan_dev(netdev) ? vlan_dev_vlan_id(netdev) : netdev->dev_id;
+	u8 mac[ETH_ALEN] __aligned(2) = {};
+	u8 guid[sizeof(__be64)];
+
+	if (netdev->addr_len == ETH_ALEN)
+		memcpy(mac, netdev->dev_addr, ETH_ALEN);
+	for (;; eth_random_addr(mac)) {
+		addrconf_addr_eui48(guid, mac);
+		if (number)
+			put_unaligned_be16(number, &guid[3]);
+		if (!is_zero_ether_addr(mac) && !guid_is_taken(get_unaligned((__be64 *)guid)))
+			return get_unaligned((__be64 *)guid);
+	}
+}
+
+static struct softhca_device *device_alloc(const struct hca_device_config *config,
+					   struct net_device *netdev)
 {
 	struct softhca_device *dev = ib_alloc_device(softhca_device, ibdev);
 
 	if (!dev)
 		return NULL;
-	dev->format = hca_format(format);
+	dev->format = hca_format(config->format);
+	dev->batching = config->batching;
+	/* The caller keeps this namespace alive, and device_claim_netdev() checks that it is the netdev's. */
+	dev->net = current->nsproxy->net_ns;
+	dev->network = dev->net->net_cookie;
+	/* In exclusive mode a device is seen in only one namespace, and by default that is the initial. */
+	if (!rdma_dev_access_netns(&dev->ibdev, dev->net))
+		write_pnet(&dev->ibdev.coredev.rdma_net, dev->net);
 	dev->netdev = netdev;
 	dev->real_netdev = is_vlan_dev(netdev) ? vlan_dev_real_dev(netdev) : netdev;
 	dev_hold(dev->netdev);
 	dev_hold(dev->real_netdev);
 	xa_init(&dev->qps);
-	INIT_LIST_HEAD(&dev->link);
+	INIT_LIST_HEAD(&dev->interfaces);
 	INIT_LIST_HEAD(&dev->groups);
 	INIT_LIST_HEAD(&dev->bindings);
-	mutex_init(&dev->groups_lock);
 	mutex_init(&dev->bindings_lock);
 	init_completion(&dev->settled);
 	INIT_WORK(&dev->removal, device_remove);
 	INIT_WORK(&dev->speed_check, device_check_speed);
+	INIT_WORK(&dev->rescan, softhca_topology_rescan);
 	device_describe(dev);
 	return dev;
 }
@@ -142,22 +165,20 @@ static struct softhca_device *device_alloc(u32 format, struct net_device *netdev
 /* From here on the notifier sees the netdev go, and its namespace waits for us. */
 static int device_claim_netdev(struct softhca_device *dev)
 {
-	struct softhca_device *other = device_on(dev->netdev);
+	struct softhca_device *other = softhca_device_on(dev->netdev);
 
-	if (dev->netdev->reg_state != NETREG_REGISTERED ||
-	    !net_eq(dev_net(dev->netdev), current->nsproxy->net_ns))
+	if (dev->netdev->reg_state != NETREG_REGISTERED || !net_eq(dev_net(dev->netdev), dev->net))
 		return -ENODEV;
 	if (other) {
 		pr_err("%s already has the device %s\n", dev->netdev->name,
 		       dev_name(&other->ibdev.dev));
 		return -EEXIST;
 	}
-	dev->net = dev_net(dev->netdev);
-	list_add(&dev->link, &devices);
+	dev->ibdev.node_guid = choose_guid(dev->netdev);
 	softhca_sysfs_follow_netdev(dev);
 	softhca_port_read_speed(dev);
 	softhca_port_follow_netdev(dev);
-	return 0;
+	return softhca_topology_add(dev);
 }
 
 static int device_build(struct softhca_device *dev, const struct hca_device_config *config,
@@ -165,41 +186,36 @@ static int device_build(struct softhca_device *dev, const struct hca_device_conf
 {
 	int err;
 
-	dev->batching = config->batching;
 	dev->counters = alloc_percpu(struct softhca_counters);
 	if (!dev->counters)
 		return -ENOMEM;
-	err = hca_device_create(config, &dev->core) ?: softhca_sysfs_create(dev);
+	err = hca_device_create(config, &dev->core) ?: softhca_sysfs_create(dev) ?:
+		softhca_sender_create(dev);
 	if (err)
 		return err;
 
 	rtnl_lock();
 	err = device_claim_netdev(dev);
 	rtnl_unlock();
-	if (err)
-		return err;
-
-	return softhca_sender_create(dev) ?: softhca_receiver_add(dev) ?:
-		ib_register_device(&dev->ibdev, name, NULL);
+	return err ?: ib_register_device(&dev->ibdev, name, NULL);
 }
 
 int softhca_device_add(const struct hca_device_config *config, const char *name,
 		       struct net_device *netdev)
 {
-	struct softhca_device *dev;
+	static DEFINE_MUTEX(one_at_a_time);
+	struct softhca_device *dev = device_alloc(config, netdev);
 	int err;
 
-	if (netdev->type != ARPHRD_ETHER) {
-		pr_err("%s is not an Ethernet netdev\n", netdev->name);
-		return -EINVAL;
-	}
-	dev = device_alloc(config->format, netdev);
 	if (!dev)
 		return -ENOMEM;
 
 	/* Once it is registered, anyone can delete it. */
 	get_device(&dev->ibdev.dev);
+	/* A device can take addresses only from one that has finished registering. */
+	mutex_lock(&one_at_a_time);
 	err = device_build(dev, config, name);
+	mutex_unlock(&one_at_a_time);
 	if (err == -ENFILE)
 		pr_err("the name %s is taken\n", name);
 	if (err) {
@@ -217,12 +233,15 @@ int softhca_device_add(const struct hca_device_config *config, const char *name,
 
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
-	struct softhca_device *dev = device_on(netdev_notifier_info_to_dev(info));
+	struct net_device *netdev = netdev_notifier_info_to_dev(info);
+	struct softhca_device *dev = softhca_device_on(netdev);
 
+	softhca_topology_follow(netdev, event);
 	if (!dev)
 		return NOTIFY_DONE;
 	switch (event) {
 	case NETDEV_UNREGISTER:
+		softhca_topology_remove(dev);
 		device_remove_soon(dev);
 		break;
 	case NETDEV_CHANGENAME:
@@ -269,7 +288,7 @@ void softhca_devices_exit(void)
 	struct softhca_device *dev;
 
 	rtnl_lock();
-	list_for_each_entry(dev, &devices, link)
+	softhca_for_each_device(dev)
 		device_remove_soon(dev);
 	rtnl_unlock();
 	flush_workqueue(removals);

@@ -69,6 +69,7 @@ static const struct {
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },
 	{ .init = softhca_sysfs_init, .exit = softhca_sysfs_exit },
 	{ .init = softhca_client_init, .exit = softhca_client_exit },
+	{ .init = softhca_topology_init, .exit = softhca_topology_exit },
 	{ .init = softhca_devices_init, .exit = softhca_devices_exit },
 };
 
@@ -109,6 +110,6 @@ static void __exit softhca_exit(void)
 module_init(softhca_init);
 module_exit(softhca_exit);
 
-MODULE_DESCRIPTION("Software RDMA adapter: RoCEv2 over any Ethernet netdev");
+MODULE_DESCRIPTION("Software RDMA adapter: RoCEv2 over any netdev");
 MODULE_VERSION(SOFTHCA_VERSION);
 MODULE_LICENSE("GPL");

@@ -36,20 +36,21 @@ struct softhca_device {
 	struct net_device *netdev;
 	struct net_device *real_netdev; /* The one beneath a VLAN, or else `netdev`. */
 	struct net *net;
+	u64 network; /* The cookie of `net`. */
+	struct in6_addr default_gid; /* GID 0, which the RDMA core makes from a MAC address. */
 	bool batching;
 	struct softhca_sender *sender;
-	struct list_head receiving; /* In its namespace's list, read under RCU. */
 
 	/* Changed under the RTNL. */
-	struct list_head link;
+	struct hlist_node link; /* This list and the next two are also read under RCU. */
+	struct list_head interfaces;
+	struct list_head groups;
+	u64 serial; /* Lower for an older device. */
 	bool port_active;
 	bool unplugged; /* By an injected fault. */
 	u32 megabits;
 	struct kobject *net_directory; /* In `adapter`. */
 	char net_entry[IFNAMSIZ];
-
-	struct mutex groups_lock; /* Guards the multicast groups. */
-	struct list_head groups;
 
 	struct mutex bindings_lock; /* Guards the QPs bound to counter sets, and their sum. */
 	struct list_head bindings;
@@ -62,6 +63,7 @@ struct softhca_device {
 	struct completion settled; /* Registration has succeeded or failed. */
 	struct work_struct removal;
 	struct work_struct speed_check;
+	struct work_struct rescan; /* Of the netdevs' addresses. */
 };
 
 struct env_context {
@@ -206,7 +208,7 @@ int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);
 
 /* verbs/ah.c */
 int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
-			 struct hca_av *av);
+			 bool for_process, struct hca_av *av);
 void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *attr);
 
 /* verbs/event.c. An object cancels its work once the core has let go of it. */

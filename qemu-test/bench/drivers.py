@@ -16,12 +16,14 @@ class Link:
     split: bool = False
     loss: float = 0
     netem: str | None = None
+    gro: bool = False  # Batches are split, and the receiver merges them again.
 
     @property
     def layout(self) -> "Link":
         """What is fixed when the link is made. Loss and netem's settings can change afterwards."""
         through_switch = self.netem is not None
-        return Link(self.mtu, self.split or self.loss > 0 or through_switch, netem="" if through_switch else None)
+        return Link(self.mtu, self.split or self.loss > 0 or through_switch, netem="" if through_switch else None,
+                    gro=self.gro)
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ class Driver:
             siw = _siw(guest.machine.kernel)
             guest.run(f"modprobe -a {' '.join(siw.dependencies)}; insmod {siw.path}")
         # rxe holds the RoCE port of the initial namespace, so a softhca that talks to it has to live in another.
-        return pair.connect(guest, self.server, self.client, mtu=layout.mtu, split=layout.split, netem=layout.netem,
+        made = pair.connect(guest, self.server, self.client, mtu=layout.mtu, split=layout.split, netem=layout.netem,
                             one_namespace=self.client == self.server, parameters=self.parameters)
+        if layout.gro:
+            made.split_and_merge_batches()
+        return made
 
 
 @functools.cache

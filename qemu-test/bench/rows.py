@@ -87,6 +87,8 @@ ROWS = (
           Link(mtu=9000)) for verb in ("read", "send")),
     Row("write-split", SPEED, _rate("64 KiB WRITE, batches split"), measures.bandwidth("write"), RIVALS,
         link=Link(split=True)),
+    *(Row(f"{verb}-gro", SPEED, _rate(f"64 KiB {verb.upper()}, batches split, GRO"), measures.bandwidth(verb), RIVALS,
+          link=Link(gro=True)) for verb in ("write", "read")),
     Row("rate", SPEED, (Figure("64 B WRITE", "k/s"),), measures.message_rate, (*RIVALS, "siw")),
     *(Row(f"{verb}-latency", SPEED, (Figure(f"64 B {verb.upper()} latency", "µs", False),
                                      Figure("… 99th percentile", "µs", False)), measures.latency(verb),

@@ -39,6 +39,7 @@ class Machine:
     kernel_arguments: str = ""
     writable: tuple[Path, ...] = ()  # Host directories in which the guest's writes last.
     terminal: bool = False  # Attaches this process's terminal as /dev/hvc0.
+    nic: str = "virtio-net-pci"  # The QEMU device at the end of a cable.
 
     @property
     def patience(self) -> float:
@@ -128,7 +129,7 @@ def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int
     if machine.terminal:
         command += ["-chardev", "stdio,id=terminal,signal=off", "-device", "virtconsole,chardev=terminal"]
     if cable_fd is not None:
-        command += ["-netdev", f"socket,id=cable,fd={cable_fd}", "-device", "virtio-net-pci,netdev=cable,romfile="]
+        command += ["-netdev", f"socket,id=cable,fd={cable_fd}", "-device", f"{machine.nic},netdev=cable,romfile="]
 
     (directory / "share").mkdir()
     mounts = []

@@ -75,6 +75,15 @@ class Pair:
         for end in self.ends:
             end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off tso off")
 
+    def split_and_merge_batches(self) -> None:
+        """As between two NICs: single packets on the wire, and GRO at the receiver.
+
+        veth merges only if TSO is off. It then has a ring of 256 packets, and without a qdisc drops what does not fit.
+        """
+        for end in self.ends:
+            end.run(f"ethtool -K {end.netdev} tso off tx-udp-segmentation off gro on\n"
+                    f"tc qdisc replace dev {end.netdev} root pfifo limit 10000")
+
     def set_loss(self, percent: float) -> None:
         """Drops that share of RoCE and iperf3 packets, one by one, as they arrive. Implies `split_batches`."""
         self.split_batches()

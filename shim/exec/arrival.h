@@ -7,6 +7,14 @@
 
 #include <linux/skbuff.h>
 
+/* The piece of an skb that was read last. All zeroes is the start. Offsets are from skb->data. */
+struct softhca_cursor {
+	struct sk_buff *member; /* Of the skb's frag_list, or NULL for the skb itself. */
+	u32 member_begin;
+	u32 frag_begin; /* From the end of the member's linear part. */
+	u32 frag;
+};
+
 /* What an skb's control block holds once it is ours. The offsets are as in struct hca_arrival. */
 struct softhca_arrival_cb {
 	u32 payload; /* From skb->data. */
@@ -14,6 +22,7 @@ struct softhca_arrival_cb {
 	u16 packet_bytes;
 	u16 source_port;
 	u16 vlan;
+	struct softhca_cursor cursor;
 };
 
 static inline struct softhca_arrival_cb *arrival_cb(struct sk_buff *skb)

@@ -22,8 +22,21 @@ enum softhca_gate_bit {
 /* The route that a QP used last. net/route.c fills it in. */
 struct softhca_route {
 	struct dst_entry *dst;
+	struct net *net;
 	u32 cookie;
+	u16 source_port;
 	struct hca_av av;
+};
+
+/* Which packets net/rx.c gives a QP. */
+struct softhca_hearing {
+	/*
+	 * The cookie of a namespace: that of the QP's source address once it is connected, and else
+	 * its creator's. Zero, for a kernel consumer, is any.
+	 */
+	u64 network;
+	bool datagrams; /* It also hears the device's namespace. */
+	u16 port; /* A connected QP's last packet came from this UDP port. */
 };
 
 /* Where a QP's last train stands in a CPU's receive backlog. */
@@ -47,6 +60,7 @@ struct env_qp {
 
 	struct softhca_device *dev;
 	struct softhca_qp *qp; /* Until the gate is closed. */
+	struct softhca_hearing hearing;
 
 	spinlock_t lock; /* The gate itself. It guards the rest, and all of the core's QP. */
 	struct hca_qp *core; /* NULL until it is opened, and after it is closed. */

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Holds UDP port 4791 in each namespace that has a device, and knows which device a netdev feeds.
+ * Holds UDP port 4791 in each namespace that has an interface, and finds the one that a packet is for.
  *
  * UDP cuts a train up before it calls a tunnel socket. So the sockets get single packets, and a
- * netfilter hook takes trains whole, after every firewall rule has had its say.
+ * netfilter hook takes trains whole, after every firewall rule has had its say. It also takes single
+ * packets in a VRF, which only a socket that is bound to that VRF would get.
  */
 #include "shim/net/net.h"
 
@@ -14,39 +15,46 @@
 #include <net/xfrm.h>
 
 struct receivers {
-	struct list_head devices;
+	unsigned int users;
 	struct socket *ipv4, *ipv6;
 };
 
-static DEFINE_MUTEX(receivers_lock);
 static unsigned int receivers_id;
 
-/* A netdev with no device of its own, such as a VLAN, feeds the one beneath it. */
-static struct softhca_device *find_device(struct net *net, struct net_device *netdev)
+/*
+ * The netdev that a packet came in by, and not that netdev's VRF. For one that this host sent to
+ * itself it is the netdev of the destination, and not the loopback.
+ */
+static int ingress_index(struct sk_buff *skb)
 {
-	struct receivers *receivers = net_generic(net, receivers_id);
+	if (ip_hdr(skb)->version != 4)
+		return IP6CB(skb)->iif;
+	return inet_iif(skb) == skb->skb_iif ? inet_sdif(skb) ?: skb->skb_iif : inet_iif(skb);
+}
+
+/* route.c sends a packet for GID 0 through the loopback if no netdev has that address. */
+static struct softhca_interface *find_by_default_gid(u64 network, const struct in6_addr *address)
+{
 	struct softhca_device *dev;
 
-	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
-		if (dev->netdev == netdev)
-			return dev;
-	list_for_each_entry_rcu(dev, &receivers->devices, receiving)
-		if (netdev_has_upper_dev_all_rcu(dev->netdev, netdev))
-			return dev;
+	softhca_for_each_device(dev)
+		if (dev->network == network && ipv6_addr_equal(&dev->default_gid, address))
+			return softhca_interface_of(dev, network, dev->netdev->ifindex);
 	return NULL;
 }
 
-/* A packet that this host sent to itself names the netdev of its destination, not the loopback. */
 static void receive(struct net *net, struct sk_buff *skb)
 {
-	int interface = ip_hdr(skb)->version == 4 ? inet_iif(skb) : inet6_iif(skb);
-	struct net_device *netdev = dev_get_by_index_rcu(net, interface);
-	struct softhca_device *dev = netdev ? find_device(net, netdev) : NULL;
+	struct softhca_interface *interface = NULL;
+	int index = ingress_index(skb);
 
-	if (likely(dev))
-		softhca_receive(dev, netdev, skb);
-	else
+	if (unlikely(index == LOOPBACK_IFINDEX && ip_hdr(skb)->version != 4))
+		interface = find_by_default_gid(net->net_cookie, &ipv6_hdr(skb)->daddr);
+	interface = interface ?: softhca_interface_find(net->net_cookie, index);
+	if (unlikely(!interface))
 		kfree_skb(skb);
+	else if (likely(softhca_detach(interface, skb)))
+		softhca_steer_in_order(interface, skb);
 }
 
 static int receive_datagram(struct sock *sk, struct sk_buff *skb)
@@ -55,16 +63,20 @@ static int receive_datagram(struct sock *sk, struct sk_buff *skb)
 	return 0;
 }
 
-static unsigned int receive_train(void *unused, struct sk_buff *skb,
+static unsigned int receive_early(void *unused, struct sk_buff *skb,
 				  const struct nf_hook_state *state)
 {
+	bool train = skb_is_gso(skb) && skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4;
 	bool ipv4 = state->pf == NFPROTO_IPV4;
 
-	if (likely(!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4)))
+	if (likely(!train && !netif_is_l3_master(skb->dev)))
 		return NF_ACCEPT;
 	if ((ipv4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr) != IPPROTO_UDP ||
 	    !pskb_may_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr)) ||
 	    udp_hdr(skb)->dest != htons(ROCE_V2_UDP_DPORT))
+		return NF_ACCEPT;
+	/* An ipvlan in L3S mode leaves its packets in its parent's namespace until after this hook. */
+	if (netif_has_l3_rx_handler(skb->dev))
 		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
 		return NF_DROP;
@@ -77,9 +89,9 @@ static unsigned int receive_train(void *unused, struct sk_buff *skb,
 }
 
 static const struct nf_hook_ops hooks[] = {
-	{ .hook = receive_train, .pf = NFPROTO_IPV4, .hooknum = NF_INET_LOCAL_IN,
+	{ .hook = receive_early, .pf = NFPROTO_IPV4, .hooknum = NF_INET_LOCAL_IN,
 	  .priority = NF_IP_PRI_LAST },
-	{ .hook = receive_train, .pf = NFPROTO_IPV6, .hooknum = NF_INET_LOCAL_IN,
+	{ .hook = receive_early, .pf = NFPROTO_IPV6, .hooknum = NF_INET_LOCAL_IN,
 	  .priority = NF_IP_PRI_LAST },
 };
 
@@ -119,65 +131,44 @@ static int start_listening(struct net *net, struct receivers *receivers)
 	if (!err && ipv6_mod_enabled())
 		err = open_socket(net, AF_INET6, &receivers->ipv6);
 	err = err ?: nf_register_net_hooks(net, hooks, ARRAY_SIZE(hooks));
-	if (err == -EADDRINUSE)
-		pr_err("UDP port %d is taken in this namespace; is rdma_rxe loaded?\n",
-		       ROCE_V2_UDP_DPORT);
 	if (err)
 		close_sockets(receivers);
 	return err;
 }
 
-int softhca_receiver_add(struct softhca_device *dev)
+int softhca_receivers_get(struct net *net)
 {
-	struct receivers *receivers = net_generic(dev->net, receivers_id);
-	int err = 0;
+	struct receivers *receivers = net_generic(net, receivers_id);
+	int err = receivers->users ? 0 : start_listening(net, receivers);
 
-	mutex_lock(&receivers_lock);
-	if (list_empty(&receivers->devices))
-		err = start_listening(dev->net, receivers);
 	if (!err)
-		list_add_rcu(&dev->receiving, &receivers->devices);
-	mutex_unlock(&receivers_lock);
+		receivers->users++;
 	return err;
 }
 
-void softhca_receiver_remove(struct softhca_device *dev)
-{
-	struct receivers *receivers;
-
-	if (!dev->receiving.next)
-		return;
-	receivers = net_generic(dev->net, receivers_id);
-	mutex_lock(&receivers_lock);
-	list_del_rcu(&dev->receiving);
-	if (list_empty(&receivers->devices)) {
-		nf_unregister_net_hooks(dev->net, hooks, ARRAY_SIZE(hooks));
-		close_sockets(receivers);
-	}
-	mutex_unlock(&receivers_lock);
-	synchronize_net();
-}
-
-static int namespace_init(struct net *net)
+void softhca_receivers_put(struct net *net)
 {
 	struct receivers *receivers = net_generic(net, receivers_id);
 
-	INIT_LIST_HEAD(&receivers->devices);
-	return 0;
+	if (--receivers->users)
+		return;
+	nf_unregister_net_hooks(net, hooks, ARRAY_SIZE(hooks));
+	close_sockets(receivers);
 }
 
 static struct pernet_operations namespace_ops = {
-	.init = namespace_init,
 	.id = &receivers_id,
 	.size = sizeof(struct receivers),
 };
 
 int softhca_receivers_init(void)
 {
+	softhca_runts_init();
 	return register_pernet_subsys(&namespace_ops);
 }
 
 void softhca_receivers_exit(void)
 {
 	unregister_pernet_subsys(&namespace_ops);
+	softhca_runts_exit();
 }

@@ -93,6 +93,7 @@ static void choose_queue(struct sk_buff *skb, const struct hca_train *train)
 	softhca_skb_set_sender_cpu(skb, reciprocal_scale(hash, nr_cpu_ids));
 }
 
+/* `net` is the source address's namespace, which need not be the socket's. */
 static int transmit(struct net *net, struct sk_buff *skb)
 {
 	if (skb->protocol == htons(ETH_P_IP))
@@ -151,13 +152,13 @@ u32 env_queued_bytes(struct env_qp *gate)
 	const struct sock *sk = gate->socket->sk;
 	int bytes = sk_wmem_alloc_get(sk) - READ_ONCE(sk->sk_wmem_queued);
 
-	return bytes > 0 && softhca_route_is_resolved(&gate->route) ? bytes : 0;
+	return bytes > 0 && softhca_route_is_resolved(gate) ? bytes : 0;
 }
 
 enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 {
 	struct softhca_device *dev = gate->dev;
-	struct dst_entry *dst = softhca_route_find(&gate->route, dev->net, train);
+	struct dst_entry *dst = softhca_route_find(gate, train);
 	bool ipv4 = softhca_av_is_ipv4(train->av);
 	bool copied = train->bytes <= MOST_COPIED_BYTES;
 	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
@@ -194,7 +195,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 		delay(dev->sender, skb, train->delay_us);
 		return ENV_SENT;
 	}
-	verdict = transmit(dev->net, skb);
+	verdict = transmit(gate->route.net, skb);
 	if (!train->only_acks)
 		softhca_note_train(&gate->last_train);
 	return net_xmit_eval(verdict) ? ENV_DROPPED : ENV_SENT;
@@ -224,12 +225,20 @@ int softhca_sender_create(struct softhca_device *dev)
 	return 0;
 }
 
+/* Their routes must not outlast their namespace. */
+void softhca_sender_drop_delayed(struct softhca_sender *sender)
+{
+	spin_lock_bh(&sender->delayed.lock);
+	while (!skb_queue_empty(&sender->delayed))
+		kfree_skb(take_delayed(sender, skb_peek(&sender->delayed)));
+	spin_unlock_bh(&sender->delayed.lock);
+}
+
 void softhca_sender_destroy(struct softhca_sender *sender)
 {
 	if (!sender)
 		return;
 	hrtimer_cancel(&sender->release);
-	while (!skb_queue_empty(&sender->delayed))
-		kfree_skb(take_delayed(sender, skb_peek(&sender->delayed)));
+	softhca_sender_drop_delayed(sender);
 	kfree(sender);
 }

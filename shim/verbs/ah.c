@@ -2,18 +2,41 @@
 /* The verbs on address handles, and the translation of address vectors. */
 #include "shim/softhca.h"
 
-#include <net/ipv6.h>
+#include <linux/nsproxy.h>
+#include <net/l3mdev.h>
 #include <rdma/ib_cache.h>
 
+#include "shim/net/net.h"
+
+/*
+ * Every process that can open a device sees all its GIDs. It may use those of the device's namespace
+ * and those of its own, but not another container's.
+ */
+static int locate_source(struct softhca_device *dev, const struct ib_gid_attr *source,
+			 bool for_process, struct hca_av *av)
+{
+	struct net_device *netdev = rdma_read_gid_attr_ndev_rcu(source);
+
+	if (IS_ERR(netdev))
+		return -EADDRNOTAVAIL;
+	av->network = dev_net(netdev)->net_cookie;
+	av->vrf = l3mdev_master_ifindex_rcu(netdev);
+	av->interface = netdev->ifindex;
+	if (for_process && av->network != dev->network &&
+	    av->network != current->nsproxy->net_ns->net_cookie)
+		return -EADDRNOTAVAIL;
+	return softhca_interface_of(dev, av->network, av->interface) ? 0 : -EADDRNOTAVAIL;
+}
+
 int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *attr,
-			   struct hca_av *av)
+			 bool for_process, struct hca_av *av)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	const struct ib_gid_attr *source = grh->sgid_attr;
-	struct net_device *netdev;
+	int err;
 
-	if (!source || ipv6_addr_v4mapped((const struct in6_addr *)&source->gid) !=
-			       ipv6_addr_v4mapped((const struct in6_addr *)&grh->dgid))
+	if (!source || ipv6_addr_v4mapped(softhca_address(&source->gid)) !=
+			       ipv6_addr_v4mapped(softhca_address(&grh->dgid)))
 		return -EINVAL;
 	memset(av, 0, sizeof(*av));
 	memcpy(av->source, &source->gid, sizeof(av->source));
@@ -22,13 +45,10 @@ int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *
 	av->hop_limit = grh->hop_limit;
 	av->traffic_class = grh->traffic_class;
 
-	/* An upper netdev lends us its addresses even from another namespace. */
 	rcu_read_lock();
-	netdev = rdma_read_gid_attr_ndev_rcu(source);
-	if (!IS_ERR(netdev) && net_eq(dev_net(netdev), dev->net))
-		av->interface = netdev->ifindex;
+	err = locate_source(dev, source, for_process, av);
 	rcu_read_unlock();
-	return av->interface ? 0 : -EADDRNOTAVAIL;
+	return err;
 }
 
 /* The copy is for queries, and holds no reference to the GID. */
@@ -44,7 +64,7 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 	struct hca_av av;
 
 	softhca_keep_ah_attr(&ah->attr, init->ah_attr);
-	return softhca_av_from_attr(to_device(ibah->device), init->ah_attr, &av) ?:
+	return softhca_av_from_attr(to_device(ibah->device), init->ah_attr, udata, &av) ?:
 		hca_ah_create(to_pd(ibah->pd)->core, &av, init->flags & RDMA_CREATE_AH_SLEEPABLE,
 			      to_call(udata), &ah->core);
 }

@@ -8,6 +8,8 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
+#include "shim/net/net.h"
+
 #define GID_TABLE_LENGTH 128
 
 static u64 capabilities(u32 features)
@@ -158,19 +160,17 @@ static struct net_device *get_netdev(struct ib_device *ibdev, u32 port)
 	return netdev;
 }
 
-/* A device on a VLAN is then offered the addresses of the VLAN's parent and siblings too. */
+/* It offers the addresses of every netdev above that one, and we take those that we own. */
 static int add_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct softhca_device *dev = to_device(attr->device);
-	struct net_device *owner;
 	bool ours;
 
-	if (dev->netdev == dev->real_netdev)
-		return 0;
 	rcu_read_lock();
-	owner = rcu_dereference(attr->ndev);
-	ours = owner == dev->netdev || netdev_has_upper_dev_all_rcu(dev->netdev, owner);
+	ours = softhca_owner_of(rcu_dereference(attr->ndev)) == dev;
 	rcu_read_unlock();
+	if (ours && !attr->index)
+		dev->default_gid = *softhca_address(&attr->gid);
 	return ours ? 0 : -EADDRNOTAVAIL;
 }
 

@@ -2,6 +2,8 @@
 /* The verbs that create, change, query and destroy queue pairs. */
 #include "shim/softhca.h"
 
+#include <linux/nsproxy.h>
+
 #include "shim/net/net.h"
 
 /* Enough, several times over, to flush the longest send and receive queues. */
@@ -20,7 +22,6 @@ static void caps_from_core(struct ib_qp_cap *cap, const struct hca_qp_caps *caps
 static void qp_release(struct softhca_qp *qp)
 {
 	softhca_gate_close(qp->gate);
-	softhca_route_forget(&qp->gate->route);
 	softhca_socket_close(qp->gate);
 	cancel_work_sync(&qp->events.work);
 	mutex_lock(&qp->lock);
@@ -58,6 +59,8 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	if (!qp->gate)
 		return -ENOMEM;
 	softhca_placement_init(qp->gate);
+	qp->gate->hearing.network = udata ? current->nsproxy->net_ns->net_cookie : 0;
+	qp->gate->hearing.datagrams = spec.type == HCA_QP_UD || spec.type == HCA_QP_GSI;
 
 	err = softhca_socket_open(qp->gate) ?:
 		hca_qp_create(qp->gate, &spec, to_call(udata), &qp->core);
@@ -71,6 +74,14 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	else
 		caps_from_core(&init->cap, &spec.caps);
 	return err;
+}
+
+static int path_from_attr(struct softhca_qp *qp, const struct rdma_ah_attr *attr, struct hca_av *av)
+{
+	struct softhca_device *dev = to_device(qp->ibqp.device);
+	int err = softhca_av_from_attr(dev, attr, qp->for_process, av);
+
+	return err ?: softhca_route_can_return(dev, av) ? 0 : -EADDRNOTAVAIL;
 }
 
 static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, struct ib_udata *udata)
@@ -98,10 +109,12 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, str
 	int err = 0;
 
 	if (mask & IB_QP_AV)
-		err = softhca_av_from_attr(to_device(ibqp->device), &given->ah_attr, &attr.av);
+		err = path_from_attr(qp, &given->ah_attr, &attr.av);
 	err = err ?: hca_qp_modify(qp->core, &attr, mask);
-	if (!err && mask & IB_QP_AV)
+	if (!err && mask & IB_QP_AV) {
 		softhca_keep_ah_attr(&qp->peer, &given->ah_attr);
+		WRITE_ONCE(qp->gate->hearing.network, attr.av.network);
+	}
 	return err;
 }
 
@@ -180,6 +193,9 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	/* The process has not asked for this. It keeps its CQs' rings, and may be polling them. */
 	if (qp->for_process && READ_ONCE(dev->leaving))
 		qp_flush(qp);
+	/* A QP must stay in the table while it has a route, to be found if that namespace goes. */
+	softhca_gate_close(qp->gate);
+	softhca_route_forget(qp->gate);
 	xa_erase(&dev->qps, ibqp->qp_num);
 	qp_release(qp);
 

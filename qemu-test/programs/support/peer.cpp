@@ -4,6 +4,7 @@
 
 #include <netdb.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <memory>
@@ -31,6 +32,25 @@ Peer::Peer(const std::string& address, const std::string& port)
     socket_ = accept(listener, nullptr, nullptr);
     close(listener);
     CHECK(socket_ >= 0);
+}
+
+Peer Peer::in_this_guest(const std::string& path, bool listens)
+{
+    sockaddr_un name{.sun_family = AF_UNIX};
+    path.copy(name.sun_path, sizeof(name.sun_path) - 1);
+    const auto* place = reinterpret_cast<const sockaddr*>(&name);
+    const int own = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (!listens) {
+        CHECK(eventually([&] { return connect(own, place, sizeof(name)) == 0; }));
+        return Peer{own};
+    }
+    must(bind(own, place, sizeof(name)));
+    must(listen(own, 1));
+    const int accepted = accept(own, nullptr, nullptr);
+    close(own);
+    unlink(path.c_str());
+    CHECK(accepted >= 0);
+    return Peer{accepted};
 }
 
 Peer::~Peer()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// A TCP connection over which two test programs swap addresses and keep in step.
+// A connection over which two test programs swap addresses and keep in step.
 #pragma once
 
 #include <string>
@@ -13,6 +13,8 @@ class Peer {
 public:
     // With an empty address, waits for the other program to call. Otherwise calls it there.
     explicit Peer(const std::string& address, const std::string& port = "18600");
+    // The same at a path, which reaches across network namespaces and needs no link.
+    static Peer in_this_guest(const std::string& path, bool listens);
     Peer(const Peer&) = delete;
     ~Peer();
 
@@ -29,6 +31,7 @@ public:
     void meet() const { exchange('.'); }
 
 private:
+    explicit Peer(int socket) : socket_(socket) {}
     void swap_bytes(void* bytes, size_t size) const;
 
     int socket_;

@@ -44,7 +44,8 @@ def prepare_podman(guest):
         for place in /etc/containers /var/lib/containers; do mkdir -p $place; mount -t tmpfs podman $place; done
         cd /etc/containers
         echo '{{"default": [{{"type": "insecureAcceptAnything"}}]}}' >policy.json
-        printf '%s\\n' [containers] "volumes = {volumes}" 'log_driver = "none"' [network] 'network_backend = "netavark"' \\
+        printf '%s\\n' [containers] "volumes = {volumes}" 'log_driver = "none"' \\
+            [network] 'network_backend = "netavark"' \\
             [engine] 'runtime = "crun"' 'cgroup_manager = "cgroupfs"' 'events_logger = "none"' >containers.conf
         mkdir root; ln -s usr/bin usr/lib usr/lib64 root; tar -C root -cf image.tar .""")
     guest.defer("podman rm --all --force --time 0; umount --lazy /etc/containers /var/lib/containers")
@@ -59,8 +60,8 @@ class Container(Side):
 
 @pytest.mark.full
 @pytest.mark.parametrize("exclusive, recipe, device", [
-    (False, "The host's device", "hca0"), (False, "A device of its own", "app0"), (True, "A device of its own", "app0")],
-    ids=["hosts", "own", "own-exclusive"])
+    (False, "The host's device", "hca0"), (False, "A device of its own", "app0"),
+    (True, "A device of its own", "app0")], ids=["hosts", "own", "own-exclusive"])
 def test_podman_follows_the_manual(guest, lab, exclusive, recipe, device):
     if exclusive:
         make_exclusive(guest)
@@ -113,7 +114,8 @@ def test_the_hosts_exclusive_device_moves_into_a_pod(guest, lab):
 def count_roce(guest, namespace, verdict):
     guest.run("nft 'add table inet wall; " + "".join(
         f"add chain inet wall {hook} {{ type filter hook {hook} priority 0; }}; "
-        f"add rule inet wall {hook} udp dport 4791 counter {verdict}; " for hook in ("input", "output")) + "'", namespace)
+        f"add rule inet wall {hook} udp dport 4791 counter {verdict}; " for hook in ("input", "output")) + "'",
+        namespace)
     return lambda: list(map(int, re.findall(r"packets (\d+)", guest.run("nft list ruleset", namespace).stdout)))
 
 

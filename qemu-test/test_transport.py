@@ -92,6 +92,7 @@ def test_a_cpu_that_a_real_time_task_has_taken_stalls_no_qp(guest, connect):
     pair = connect(one_namespace=True)
     command = f"taskset 1 {bench_qps_command(pair, 'write 4 65536 8 2')}"
     free = json.loads(pair.client.run(command).stdout)
-    taken = json.loads(guest.run(f"taskset -p 1 $$ >/dev/null; timeout 30 taskset 2 chrt -f 50 sh -c 'while :; do :; done' &\n"
+    taken = json.loads(guest.run(f"taskset -p 1 $$ >/dev/null\n"
+                                 f"timeout 30 taskset 2 chrt -f 50 sh -c 'while :; do :; done' &\n"
                                  f"sleep 0.2; {command}; kill $!").stdout)
     assert taken["dead"] == 0 and min(taken["messages_in_time"]) > min(free["messages_in_time"]) / 6

@@ -118,7 +118,8 @@ void Target::transmit(Run& run)
 void Target::report_on_reads(Run& run, u8 syndrome)
 {
     const Framed<wire::Report> headers{reads_->header(reads_->base(), syndrome), {}};
-    reads_reported_ = run.send(run.ep.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) == Sent::kYes;
+    reads_reported_ =
+        run.send(run.ep.packet_for_peer(wire::kAck, reads_->psn), {.bytes = bytes_of(headers)}) == Sent::kYes;
 }
 
 // A READ whose region has gone fails this QP, unless the whole segment has been sent once. That may have arrived after

@@ -123,7 +123,8 @@ ROWS = (
     _crowd_row("slow-peer", (Figure("64 B round trip, alone", "µs", False),
                              Figure("… beside 64 QPs to a peer behind 10 Mbit/s", "µs", False)),
                transport.beside_a_slow_peer, Link(), 2),
-    *(_crowd_row(name, (Figure(f"Two senders, 100 Mbit/s, {title}", "% of link"), Figure("… the slower one's share", "%")),
+    *(_crowd_row(name, (Figure(f"Two senders, 100 Mbit/s, {title}", "% of link"),
+                        Figure("… the slower one's share", "%")),
                  transport.two_senders(100), Link(netem=netem), 3)
       for name, title, netem in (("short-queue", "a 32 KB queue", "rate 100mbit limit 29"),
                                  ("tid-bottleneck", "1 ms, 100 packets", "delay 1ms rate 100mbit limit 100"))),

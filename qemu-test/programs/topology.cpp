@@ -3,9 +3,9 @@
 //
 // usage: topology server|client MEETING_PLACE DEVICE STEPS ADDRESS...
 //
-// MEETING_PLACE is the path of a Unix socket, or the server's IP address. STEPS is a list such as rc,uc,ud,multicast,cm,
-// which runs from each ADDRESS in turn. If it has `again`, the client waits for SIGUSR1 after each round, and the same
-// QPs then run another.
+// MEETING_PLACE is the path of a Unix socket, or the server's IP address. STEPS is a list such as
+// rc,uc,ud,multicast,cm, which runs from each ADDRESS in turn. If it has `again`, the client waits for SIGUSR1 after
+// each round, and the same QPs then run another.
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 #include <sched.h>
@@ -129,8 +129,8 @@ Step reliable(const End& end)
     };
 }
 
-// Both ends send messages that grow to `longest` bytes. Each must arrive once and in order: the peer's and, if `echoes`,
-// this end's own. `aim` says where one goes.
+// Both ends send messages that grow to `longest` bytes. Each must arrive once and in order: the peer's and, if
+// `echoes`, this end's own. `aim` says where one goes.
 void exchange(const End& end, const Qp& qp, uint32_t seed, uint32_t longest, bool echoes,
               const std::function<void(Work&)>& aim)
 {

@@ -84,13 +84,14 @@ def router(lab: Lab) -> Topology:
         lab.side(8, "router", f"port{number}", "none", net=number)
         sides.append(lab.side(number, namespace, f"veth{number}", net=number))
         lab.ip(namespace, f"route add default via 198.18.{number}.9", f"route add default via 2001:db8:{number}::9")
-    return Topology(*sides).without("multicast")
+    return Topology(sides[0], sides[1]).without("multicast")
 
 
 def loopback(lab: Lab) -> Topology:
     """rdma_cm takes only Ethernet for RoCE, and IPv6 has no multicast route on a loopback."""
     lab.device("hca0", None, "lo")
-    return _alone(Side(lab.guest, None, "lo", lab.link_type, 0, "hca0", ("127.0.0.1", "::1"))).without("cm", "multicast")
+    side = Side(lab.guest, None, "lo", lab.link_type, 0, "hca0", ("127.0.0.1", "::1"))
+    return _alone(side).without("cm", "multicast")
 
 
 def _tunnel(lab: Lab, name: str) -> Topology:
@@ -100,7 +101,7 @@ def _tunnel(lab: Lab, name: str) -> Topology:
         lab.ip(None, f"link set {name}{number} txqueuelen 10000 netns {namespace}")
         lab.device(f"hca{number}", namespace, f"{name}{number}")
         sides.append(lab.side(number, namespace, f"{name}{number}", f"hca{number}"))
-    return Topology(*sides).without("cm")
+    return Topology(sides[0], sides[1]).without("cm")
 
 
 def tun(lab: Lab) -> Topology:
@@ -147,7 +148,8 @@ def routed_ipvlan_pod_on_the_hosts_device(lab: Lab) -> Topology:
     """In L3S mode the host routes for the pod, and there is no multicast."""
     topology = pod_on_the_hosts_device(lab, "ipvlan mode l3s")
     host = lab.side(8, None, "veth0", "hca0")
-    lab.ip("client", *(f"route add {pod} via {gateway}" for pod, gateway in zip(topology.server.addresses, host.addresses)))
+    for pod, gateway in zip(topology.server.addresses, host.addresses):
+        lab.ip("client", f"route add {pod} via {gateway}")
     return topology.without("multicast")
 
 

@@ -122,7 +122,8 @@ TEST(Crowd, AFarSlowerLinkCostsSomeRetriesAndNoQp)
             for (int i = 0; i < 64; ++i)
                 network.add_flow(client, server, {verb, 16 * kKiB, 4});
             network.run_for(5 * kSecond, 100 * kMillisecond);
-            EXPECT_GE(figure("of the link", network.run_for(10 * kSecond, 100 * kMillisecond) / (megabits * kMegabit)), 0.85);
+            EXPECT_GE(figure("of the link", network.run_for(10 * kSecond, 100 * kMillisecond) / (megabits * kMegabit)),
+                      0.85);
         }
     }
 }
@@ -138,7 +139,9 @@ TEST(Crowd, TidTransfersThatWaitForTheWindowDoNotTimeOut)
             network.add_flow(client, server, {verb, 256 * kKiB, 1});
         network.world.run_until_idle();
         network.run_for(6 * kSecond, 100 * kMillisecond);
-        EXPECT_GE(figure("of the link", (client.counter(hca_tid_rx_packets) + server.counter(hca_tid_rx_packets)) * 1024.0 / 6 / (50 * kMegabit)), 0.8);
+        EXPECT_GE(figure("of the link", (client.counter(hca_tid_rx_packets) + server.counter(hca_tid_rx_packets)) *
+                                            1024.0 / 6 / (50 * kMegabit)),
+                  0.8);
     }
 }
 

@@ -129,6 +129,10 @@ void env_cq_event(struct env_cq* cq, enum hca_event event);
 void env_srq_event(struct env_srq* srq, enum hca_event event);
 void env_qp_event(struct env_qp* qp, enum hca_event event);
 
+enum { ENV_FAILURE_BYTES = 448 };
+/* The QP has failed, in a run. `peer` is null if it has none, and `description` is one terminated line. */
+void env_qp_failed(struct env_qp* qp, const struct hca_av* peer, uint32_t peer_qpn, const char* description);
+
 /* ---- The network, during a run ---- */
 
 /* Takes the QP's next arrival, which stays readable until the next call or the end of the run. */

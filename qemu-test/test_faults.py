@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from rig import cases, faults, perftest
+from rig import LINK_TYPES, cases, faults, perftest
 from rig.faults import inject
 from test_traffic import pingpong
 
 
 @pytest.mark.parametrize("rule, seen_by, counter", [
     ("drop opcode=send every=9", "client", "retransmitted_packets"),
-    ("drop dir=in opcode=send nth=4", "server", "local_ack_timeout_err"),
+    ("drop dir=in opcode=send nth=4", "server", "tx_probes"),
     ("duplicate opcode=send rate=20% seed=3", "server", "duplicate_request"),
     ("corrupt opcode=0x01 limit=2", "server", "rx_icrc_errors"),
     ("delay us=20000 opcode=0x00 nth=4", "server", "out_of_sequence"),
@@ -59,6 +59,30 @@ def test_events(connect):
         inject(pair.server, f"raise {command}")
         observer.wait_for(event)
     owner.wait()
+
+
+@pytest.mark.parametrize("link_type", LINK_TYPES)
+def test_the_nth_verb_fails(connect, link_type):
+    """On T4 a doorbell can be a modify_qp, and on irdma a ring is registered as memory. Neither counts."""
+    end = connect(link_type).server
+    for strikes, (verb, complaint) in enumerate([("reg_mr", "register MR"), ("create_cq", "create CQ"),
+                                                 ("create_qp", "create QP"), ("modify_qp", "modify QP to INIT")], 1):
+        inject(end, f"fail verb={verb} errno=ENOMEM nth=1")
+        assert complaint in end.run(f"ibv_rc_pingpong -d {end.device}", check=False).stderr
+        assert end.counters()["injected_faults"] == strikes
+
+
+@pytest.mark.kernels("6.12", full=["debug"])
+def test_a_rule_spares_connection_management_and_the_log_outlasts_the_qp(guest, connect):
+    pair = connect()
+    inject(pair.client, "complete status=retry-exceeded type=data nth=1")
+    guest.run("""cp /usr/bin/rping '/run/r "ping'""")
+    _, client = pair.run("rping -s -a {address} -C 1", """'/run/r "ping' -c -a {peer} -C 1""", check=False)
+    assert "cq completion failed status 12" in client.output
+    log = guest.run(f"cd /sys/kernel/debug/softhca/{pair.client.device}; stat -c %a failures; cat failures").stdout
+    assert re.fullmatch(r'400\nnumber=1 time=[\d.]+ qp=\d+ pid=\d+ process="r \\042ping" peer=192.0.2.1 peer_qp=\d+ '
+                        r'type=rc cause="retries ran out" request=send wr_id=0x0 bytes=16 status=retry-exceeded '
+                        r'injected=yes\n', log), log
 
 
 def test_a_mistake_is_refused_with_its_cause(guest, connect):

@@ -66,6 +66,7 @@ static void device_dealloc(struct ib_device *ibdev)
 	softhca_sender_destroy(dev->sender);
 	softhca_sysfs_destroy(dev);
 	hca_device_destroy(dev->core);
+	kvfree(dev->failures);
 	free_percpu(dev->counters);
 	xa_destroy(&dev->qps);
 	dev_put(dev->real_netdev);
@@ -190,7 +191,7 @@ static int device_build(struct softhca_device *dev, const struct hca_device_conf
 	if (!dev->counters)
 		return -ENOMEM;
 	err = hca_device_create(config, &dev->core) ?: softhca_sysfs_create(dev) ?:
-		softhca_sender_create(dev);
+		softhca_sender_create(dev) ?: softhca_failures_create(dev);
 	if (err)
 		return err;
 

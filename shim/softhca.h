@@ -58,6 +58,7 @@ struct softhca_device {
 
 	struct device *adapter; /* What `device` leads to in sysfs. */
 	struct dentry *debugfs;
+	struct softhca_failures *failures;
 	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
 	bool leaving; /* The RDMA core has begun to take it from its users. */
 	struct completion settled; /* Registration has succeeded or failed. */
@@ -196,6 +197,10 @@ void softhca_debugfs_remove(struct softhca_device *dev);
 
 /* inspect/faults.c */
 extern const struct file_operations softhca_faults_fops;
+
+/* inspect/failures.c */
+extern const struct file_operations softhca_failures_fops;
+int softhca_failures_create(struct softhca_device *dev);
 
 /* inspect/counters.c */
 void softhca_counters_forget(struct softhca_qp *qp);

@@ -29,6 +29,7 @@ enum Flag : u8 {
     kOfReads = 1 << 0,     // Otherwise of the stream of WRITEs.
     kFromTarget = 1 << 1,  // Otherwise from the initiator.
     kLapsed = 1 << 2,      // In a report: this generation's grants have timed out.
+    kPutOff = 1 << 3,      // In a target's ACK, from version 2: it is an RNR NAK for the segment, and reports nothing.
 };
 
 // Follows the BTH of every packet, and is all of a RESYNC.

@@ -6,6 +6,7 @@
 
 #include "core/base/counters.h"
 #include "core/endpoint/device.h"
+#include "core/endpoint/failure.h"
 #include "core/path/pacer.h"
 #include "core/path/path.h"
 #include "core/queue/receive_queue.h"
@@ -73,11 +74,12 @@ public:
     }
 
     // Only the first cause counts. The event follows the flush.
-    void fail(const char* cause, std::optional<hca_event> event = {})
+    void fail(const char* cause, std::optional<hca_event> event = {}, const Culprit& culprit = {})
     {
         if (failed())
             return;
         owed_event = event;
+        log_failure(*this, cause, culprit);
         move_to(HCA_ERR, cause);
     }
 
@@ -87,6 +89,7 @@ public:
         return (packet.opcode & kServiceMask) == kDatagram && packet.qpn == kGsiQpn && traits.connected();
     }
     Accessor accessor() const { return {pd, serial}; }
+    Subject subject() const { return {qpn, traits.type}; }
     u32 mtu() const { return attr.path_mtu; }
     // An empty message still takes a packet.
     u32 packets_for(u32 bytes) const { return bytes == 0 ? 1 : ((bytes - 1) >> std::countr_zero(mtu())) + 1; }
@@ -119,6 +122,7 @@ public:
     u16 source_port = 0;
     u16 next_ip_id = 0;
     const char* failure = nullptr;
+    KeyRefusal key_refusal;  // The latest.
     std::optional<hca_event> owed_event;
     bool established = false;  // Whether that event has been raised.
     SendQueue sends;

@@ -7,9 +7,11 @@ namespace {
 
 Verdict fail_receive(Run& run, u8 status)
 {
+    const bool by_key = status == HCA_LOCAL_PROTECTION_ERROR && run.ep.receive.request().status == HCA_SUCCESS;
     run.completions.fail_receive(status);
     if (status != HCA_LOCAL_LENGTH_ERROR)
-        return {.syndrome = kNakRemoteOperation, .completed = true, .cause = "a receive request was bad"};
+        return {
+            .syndrome = kNakRemoteOperation, .completed = true, .by_key = by_key, .cause = "a receive request was bad"};
     run.count(hca_resp_local_length_error);
     return {.syndrome = kNakInvalidRequest, .completed = true, .cause = "a message was longer than its receive"};
 }
@@ -33,6 +35,16 @@ Verdict check_remote(Run& run, const Sge& remote, u32 right)
     return {};
 }
 
+Verdict injected_verdict(Run& run, u8 opcode)
+{
+    const Fault fault = run.injected(run.ep.device.faults.answer(run.ep.subject(), opcode));
+    if (!fault)
+        return {};
+    if (fault.action == Action::kRnr)
+        return Verdict::not_ready();
+    return {.syndrome = static_cast<u8>(fault.value), .cause = "a fault rule refused a request"};
+}
+
 void fail_responder(Run& run, const Verdict& verdict)
 {
     hca_event event = HCA_EVENT_QP_FATAL;
@@ -45,7 +57,8 @@ void fail_responder(Run& run, const Verdict& verdict)
         counter = hca_resp_remote_access_errors;
     }
     run.count(counter);
-    run.ep.fail(verdict.cause, verdict.completed ? std::nullopt : std::optional{event});
+    run.ep.fail(verdict.cause, verdict.completed ? std::nullopt : std::optional{event},
+                {.peers_operation = verdict.operation, .took_receive = verdict.completed, .by_key = verdict.by_key});
 }
 
 Completion completion_for(const Packet& packet, u32 length)
@@ -98,8 +111,8 @@ Verdict InboundMessage::accept(Run& run, const Packet& packet)
 
 Verdict InboundMessage::finish(Run& run)
 {
-    const KeyChange change =
-        run.memory.keys_unheld().invalidate(run.ep.accessor(), Key{unfinished_->wc.invalidated_key});
+    const KeyChange change = run.memory.keys_unheld().invalidate(
+        run.ep.accessor(), Key{unfinished_->wc.invalidated_key}, run.ep.key_refusal);
     if (change == KeyChange::kStillHeld) {
         run.wait_for_holds();
         return {};
@@ -109,6 +122,8 @@ Verdict InboundMessage::finish(Run& run)
         run.completions.fail_receive(HCA_REMOTE_INVALID_REQUEST);
         return {.syndrome = kNakRemoteAccess,
                 .completed = true,
+                .by_key = true,
+                .operation = HCA_SEND_INV,
                 .cause = "the peer named a key that cannot be invalidated"};
     }
     run.count(hca_rx_send_requests);

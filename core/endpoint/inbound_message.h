@@ -10,18 +10,28 @@ namespace softhca {
 struct [[nodiscard]] Verdict {
     u8 syndrome = kAck;
     bool completed = false;  // A receive's completion has reported the error, so no event is due.
+    bool by_key = false;     // The QP's KeyRefusal says more.
+    u8 operation = HCA_SEND;
     const char* cause = nullptr;
 
     bool accepted() const { return syndrome == kAck; }
+    // Whether the peer may send the request again. Any other refusal ends the connection.
+    bool puts_off() const { return syndrome == kRnrNak || syndrome == kNakSequence; }
+    Verdict on(u8 peers_operation) const { return {syndrome, completed, by_key, peers_operation, cause}; }
 
     static Verdict not_ready() { return {.syndrome = kRnrNak}; }
     static Verdict invalid(const char* cause) { return {.syndrome = kNakInvalidRequest, .cause = cause}; }
     static Verdict beyond_max_dest_rd_atomic() { return invalid("the peer had too many READs and atomics in flight"); }
-    static Verdict denied() { return {.syndrome = kNakRemoteAccess, .cause = "the peer used a bad rkey or range"}; }
+    static Verdict denied()
+    {
+        return {.syndrome = kNakRemoteAccess, .by_key = true, .cause = "the peer used a bad rkey or range"};
+    }
 };
 
 // Whether the QP and the region both allow a peer `right` over `remote`. An empty range needs no key.
 Verdict check_remote(Run& run, const Sge& remote, u32 right);
+// What the fault rules make of an RC request packet that is next in sequence.
+Verdict injected_verdict(Run& run, u8 opcode);
 // Counts an error that ends the connection, and fails the QP.
 void fail_responder(Run& run, const Verdict& verdict);
 

@@ -37,7 +37,7 @@ bool Incoming::next_with_care()
         if (run_.tracing)
             env_trace_packet(ep.owner, ENV_INBOUND, packet_.opcode, packet_.psn, reader_.packet_bytes());
         const Fault fault =
-            run_.rules_see(packet_) ? run_.injected(ep.device.faults.incoming(ep.qpn, packet_.opcode)) : Fault{};
+            run_.rules_see(packet_) ? run_.injected(ep.device.faults.incoming(ep.subject(), packet_.opcode)) : Fault{};
         if (fault.action == Action::kCorrupt)
             run_.count(hca_rx_icrc_errors);
         if ((!fault || fault.action == Action::kDuplicate) && admit()) {

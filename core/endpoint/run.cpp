@@ -7,7 +7,8 @@ namespace softhca {
 Run::Run(Endpoint& endpoint, const hca_run& given)
     : ep(endpoint), now{given.now}, tracing(given.tracing), faulty(ep.device.faults.armed()),
       counters(ep.counters, given.counters), scratch_(*static_cast<Scratch*>(given.scratch)),
-      budget_(given.send_budget), receive_budget_(given.receive_budget), memory(ep.device.keys, ep.serial),
+      budget_(given.send_budget), receive_budget_(given.receive_budget),
+      memory(ep.device.keys, ep.serial, ep.key_refusal),
       writer({ep.owner, ep.next_ip_id, ep.device.batching, tracing}, vector, counters),
       completions(ep, scratch_.completions, counters, tracing)
 {
@@ -16,7 +17,7 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
 [[gnu::flatten]] Sent Run::send(const Packet& packet, const Payload& payload)
 {
     if (rules_see(packet)) [[unlikely]] {
-        if (const Fault fault = injected(ep.device.faults.outgoing(ep.qpn, packet.opcode)))
+        if (const Fault fault = injected(ep.device.faults.outgoing(ep.subject(), packet.opcode)))
             return send_with_fault(packet, payload, fault);
     }
     return build(packet, payload);
@@ -76,7 +77,7 @@ bool Run::take_receive()
         ep.fail("its receive ring is corrupt", HCA_EVENT_QP_FATAL);
     else if (fetched == Fetched::kNothing)
         count(hca_out_of_buffer);
-    else if (const Fault fault = faulty ? injected(ep.device.faults.receive(ep.qpn)) : Fault{})
+    else if (const Fault fault = faulty ? injected(ep.device.faults.receive(ep.subject())) : Fault{})
         ep.receive.request().status = fault.value;
     return fetched == Fetched::kRequest;
 }

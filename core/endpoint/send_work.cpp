@@ -71,9 +71,10 @@ bool change_key(Run& run, SendEntry& entry)
     KeyTable& keys = run.memory.keys_unheld();
     const hca_work& work = entry.work();
     const Accessor accessor = run.ep.accessor();
-    const KeyChange change = work.operation == HCA_FAST_REG ? keys.fast_register(accessor, work)
-                             : work.operation == HCA_BIND   ? keys.bind(accessor, work)
-                                                            : keys.invalidate(accessor, Key{work.invalidate_key});
+    KeyRefusal& why = run.ep.key_refusal;
+    const KeyChange change = work.operation == HCA_FAST_REG ? keys.fast_register(accessor, work, why)
+                             : work.operation == HCA_BIND   ? keys.bind(accessor, work, why)
+                                                            : keys.invalidate(accessor, Key{work.invalidate_key}, why);
     if (change == KeyChange::kRefused)
         entry.request.status = HCA_BIND_ERROR;
     if (change == KeyChange::kStillHeld)
@@ -94,6 +95,15 @@ constexpr std::pair<hca_status, const char*> kCauses[] = {
     {HCA_RNR_RETRY_EXCEEDED, "RNR retries ran out"},
 };
 
+void stop_at(Endpoint& ep, const SendEntry& failed)
+{
+    const u8 status = failed.request.status;
+    const char* cause = look_up(kCauses, status, "a send request failed");
+    const bool by_key = !failed.injected && (status == HCA_LOCAL_PROTECTION_ERROR || status == HCA_BIND_ERROR);
+    log_failure(ep, cause, {.send = &failed, .by_key = by_key});
+    ep.move_to(ep.traits.state_after_send_error, cause);
+}
+
 }  // namespace
 
 void fetch_sends(Run& run)
@@ -109,10 +119,11 @@ void fetch_sends(Run& run)
         SendEntry& entry = ep.sends[ep.sends.tail() - 1];
         if (!entry.failed())
             entry.request.status = check(ep, entry);
-        if (run.faulty && ep.state() == HCA_RTS) [[unlikely]] {
-            if (const Fault fault = run.injected(ep.device.faults.send(ep.qpn)))
-                entry.request.status = fault.value;
-        }
+        const Fault fault =
+            run.faulty && ep.state() == HCA_RTS ? run.injected(ep.device.faults.send(ep.subject())) : Fault{};
+        entry.injected = bool{fault};
+        if (fault) [[unlikely]]
+            entry.request.status = fault.value;
         if (run.tracing) [[unlikely]]
             env_trace_post(ep.owner, &entry.work(), entry.request.length);
     }
@@ -167,7 +178,7 @@ void retire_sends(Run& run)
             return;
         run.completions.complete_send(status);
         if (status != HCA_SUCCESS && !ep.failed())
-            ep.move_to(ep.traits.state_after_send_error, look_up(kCauses, status, "a send request failed"));
+            stop_at(ep, entry);
     }
 }
 
@@ -209,6 +220,21 @@ bool timed_out(Run& run)
         budget.timeout.set(run.now + run.ep.ack_timeout());
         return false;
     }
+    return true;
+}
+
+bool spend_rnr_retry(Run& run)
+{
+    constexpr u8 kEndlessRnrRetries = 7;
+    run.count(hca_rnr_nak_retry_err);
+    if (run.ep.budget.rnr_retries == 0) {
+        run.count(hca_req_rnr_retries_exceeded);
+        fail_oldest(run, HCA_RNR_RETRY_EXCEEDED);
+        return false;
+    }
+    if (run.ep.attr.rnr_retry != kEndlessRnrRetries)
+        --run.ep.budget.rnr_retries;
+    run.ep.budget.retries = run.ep.attr.retry_cnt;
     return true;
 }
 

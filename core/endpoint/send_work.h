@@ -22,6 +22,8 @@ void fail_oldest_by_nak(Run& run, u8 syndrome);
 [[nodiscard]] bool timed_out(Run& run);
 // Takes one retry from the budget. If there is none, the oldest request fails and this returns false.
 [[nodiscard]] bool spend_retry(Run& run);
+// Likewise for an RNR NAK. That shows that the peer is alive, so it also refills the other retries.
+[[nodiscard]] bool spend_rnr_retry(Run& run);
 
 // Where a request's data comes from, or goes to.
 inline Buffer buffer_of(const Endpoint& ep, const SendEntry& entry)

@@ -42,6 +42,11 @@ bool hca_fault_describe(hca_device* device, uint32_t index, char text[HCA_FAULT_
     return true;
 }
 
+uint64_t hca_fault_verbs_failed(const hca_device* device)
+{
+    return device->shared.faults.verbs_failed();
+}
+
 void hca_qp_inject_fatal(hca_qp* qp)
 {
     qp->qp.inject_fatal();

@@ -21,6 +21,7 @@ Errno register_memory(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, Call call
 
     if (mr.queue_memory)
         return mr.registration.reserve(pd.id(), RegionKind::kFixed);
+    TRY(pd.device.shared.faults.verb(Site::kRegMr));
     if (spec.length > pd.device.shared.limits.max_mr_bytes)
         return Errno::kInvalid;
     return mr.registration.register_pages(pd.context != nullptr ? pd.context->owner() : nullptr, pd.id(), spec);

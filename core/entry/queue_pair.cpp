@@ -14,6 +14,7 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
     if (given.send_cq == nullptr || given.recv_cq == nullptr)
         return Errno::kInvalid;
     hca_device& device = given.pd->device;
+    TRY(device.shared.faults.verb(Site::kCreateQp, {.type = traits->type}));
     auto number = TRY_GET((given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take());
 
     SharedReceiveQueue* srq = given.srq != nullptr ? &given.srq->queue : nullptr;

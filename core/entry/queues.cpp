@@ -8,6 +8,7 @@ namespace {
 
 Result<Owned<hca_cq>> create_cq(hca_device& device, Context* context, CqSpec& spec)
 {
+    TRY(device.shared.faults.verb(Site::kCreateCq));
     auto cq = TRY_GET(make_numbered<hca_cq>(device, device.cqs));
     spec.number = cq->number.value();
     cq->queue = TRY_GET(factory_for(device, context).create_cq(spec));

@@ -30,6 +30,9 @@ int hca_fault_command(struct hca_device* device, const char* line, size_t bytes,
 /* A rule and its counts, as a line that hca_fault_command() would take. False past the last rule. */
 bool hca_fault_describe(struct hca_device* device, uint32_t index, char text[HCA_FAULT_TEXT_BYTES]);
 
+/* How many calls the `fail` rules have struck. Runs count all other strikes. */
+uint64_t hca_fault_verbs_failed(const struct hca_device* device);
+
 /* Any context. The second fails the QP's send CQ. */
 void hca_qp_inject_fatal(struct hca_qp* qp);
 void hca_qp_inject_cq_error(struct hca_qp* qp);

@@ -108,6 +108,15 @@ private:
             return refuse("a rule has at most "sv, u64{Rule::kTextBytes - 1}, " characters"sv);
         if (rule_.fault.value == 0 && !value_key().empty())
             return refuse(verb, " needs "sv, value_key(), "="sv);
+        return is(Action::kFail) ? check_verb() : Errno::kOk;
+    }
+
+    Errno check_verb()
+    {
+        if (rule_.site < Site::kRegMr)
+            return refuse("fail needs verb="sv);
+        if ((rule_.qpn != 0 && rule_.site != Site::kModifyQp) || (rule_.types != 0 && rule_.site < Site::kCreateQp))
+            return refuse(name_of(kVerbs, rule_.site), " has no setting '"sv, rule_.qpn != 0 ? "qp'"sv : "type'"sv);
         return Errno::kOk;
     }
 
@@ -119,6 +128,8 @@ private:
             return "us"sv;
         if (is(Action::kNak))
             return "code"sv;
+        if (is(Action::kFail))
+            return "errno"sv;
         return is(Action::kComplete) ? "status"sv : Text{};
     }
 
@@ -138,7 +149,11 @@ private:
             return number(key, value, 0, kUnbounded, rule_.seed);
         if (key == "rate"sv)
             return parse_rate(value);
-        if (key == "opcode"sv && !is(Action::kComplete))
+        if (key == "type"sv)
+            return parse_types(value);
+        if (key == "verb"sv && is(Action::kFail))
+            return choose(key, value, kVerbs, rule_.site);
+        if (key == "opcode"sv && !is(Action::kComplete) && !is(Action::kFail))
             return parse_opcodes(value);
         if (key == "dir"sv && (is(Action::kDrop) || is(Action::kDuplicate) || is(Action::kCorrupt)))
             return choose("direction"sv, value, kDirections, rule_.site);
@@ -148,6 +163,8 @@ private:
             return refuse(verb, " has no setting '"sv, key, "'"sv);
         if (is(Action::kDelay))
             return number(key, value, 1, kLongestDelayUs, rule_.fault.value);
+        if (is(Action::kFail))
+            return choose(key, value, kErrnos, rule_.fault.value);
         return is(Action::kNak) ? choose(key, value, kNaks, rule_.fault.value)
                                 : choose(key, value, kStatuses, rule_.fault.value);
     }
@@ -168,6 +185,16 @@ private:
         if (!has_sign || rate == 0 || rate > Rule::kCertain)
             return refuse("rate takes a percentage from 0.000001% to 100%, not '"sv, given, "'"sv);
         rule_.rate = rate;
+        return Errno::kOk;
+    }
+
+    Errno parse_types(Text list)
+    {
+        do {
+            u32 types = 0;
+            TRY(choose("type"sv, take_until(list, ","sv), kTypes, types));
+            rule_.types |= types;
+        } while (!list.empty());
         return Errno::kOk;
     }
 

@@ -14,9 +14,10 @@ u64 draw(u64 seed, u64 match)
     return bits ^ bits >> 31;
 }
 
-bool matches(const Rule& rule, Site site, u32 qpn, u8 opcode)
+bool matches(const Rule& rule, Site site, Subject qp, u8 opcode)
 {
-    return rule.site == site && (rule.qpn == 0 || rule.qpn == qpn) &&
+    return rule.site == site && (rule.qpn == 0 || rule.qpn == qp.qpn) &&
+           (rule.types == 0 || (rule.types & type_bit(qp.type)) != 0) &&
            (rule.opcodes.empty() || rule.opcodes.has(opcode));
 }
 
@@ -30,13 +31,13 @@ bool is_due(const Rule& rule)
 }  // namespace
 
 // Every matching rule counts the event, so that one rule's numbering does not depend on another's luck.
-Fault Injector::ask(Site site, u32 qpn, u8 opcode)
+Fault Injector::ask(Site site, Subject qp, u8 opcode)
 {
     const Guard guard{lock_};
     Fault fault;
     for (u32 i = 0; i < count_; ++i) {
         Rule& rule = rules_[i]->rule;
-        if (!matches(rule, site, qpn, opcode))
+        if (!matches(rule, site, qp, opcode))
             continue;
         ++rule.matched;
         if (!fault && is_due(rule)) {
@@ -45,6 +46,14 @@ Fault Injector::ask(Site site, u32 qpn, u8 opcode)
         }
     }
     return fault;
+}
+
+Errno Injector::verb(Site site, Subject qp)
+{
+    const Fault fault = armed() ? ask(site, qp, 0) : Fault{};
+    if (fault)
+        __atomic_fetch_add(&verbs_failed_, 1, __ATOMIC_RELAXED);
+    return static_cast<Errno>(fault.value);
 }
 
 Errno Injector::add(const Rule& rule)

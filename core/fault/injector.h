@@ -17,14 +17,18 @@ public:
     bool armed() const { return __atomic_load_n(&count_, __ATOMIC_RELAXED) != 0; }
 
     // kDrop, kDelay by `value` microseconds, kDuplicate, or kCorrupt: change a bit once the ICRC has been computed.
-    Fault outgoing(u32 qpn, u8 opcode) { return ask(Site::kPacketOut, qpn, opcode); }
+    Fault outgoing(Subject qp, u8 opcode) { return ask(Site::kPacketOut, qp, opcode); }
     // kDrop, kDuplicate, or kCorrupt: treat the ICRC as wrong.
-    Fault incoming(u32 qpn, u8 opcode) { return ask(Site::kPacketIn, qpn, opcode); }
+    Fault incoming(Subject qp, u8 opcode) { return ask(Site::kPacketIn, qp, opcode); }
     // For an RC request packet that is next in sequence: kRnr, or kNak with the syndrome in `value`.
-    Fault answer(u32 qpn, u8 opcode) { return ask(Site::kRequestPacket, qpn, opcode); }
+    Fault answer(Subject qp, u8 opcode) { return ask(Site::kRequestPacket, qp, opcode); }
     // kComplete: in place of running, the request fails with the status in `value`.
-    Fault send(u32 qpn) { return ask(Site::kSendRequest, qpn, 0); }
-    Fault receive(u32 qpn) { return ask(Site::kReceiveRequest, qpn, 0); }
+    Fault send(Subject qp) { return ask(Site::kSendRequest, qp, 0); }
+    Fault receive(Subject qp) { return ask(Site::kReceiveRequest, qp, 0); }
+
+    // The error with which a verb is to fail, if any. It may be asked when not armed, and counts its own strikes.
+    Errno verb(Site site, Subject qp = {});
+    u64 verbs_failed() const { return __atomic_load_n(&verbs_failed_, __ATOMIC_RELAXED); }
 
     // May sleep. kBusy if there are kMaxRules already.
     Errno add(const Rule& rule);
@@ -38,9 +42,10 @@ private:
         Rule rule;
     };
 
-    Fault ask(Site site, u32 qpn, u8 opcode);
+    Fault ask(Site site, Subject qp, u8 opcode);
 
     u32 count_ = 0;
+    u64 verbs_failed_ = 0;
     SpinLock lock_{ENV_LOCK_TABLE};
     std::array<Owned<Kept>, kMaxRules> rules_;
 };

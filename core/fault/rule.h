@@ -7,13 +7,34 @@
 namespace softhca {
 
 // The moments at which the transport asks whether to fail.
-enum class Site : u8 { kPacketOut, kPacketIn, kRequestPacket, kSendRequest, kReceiveRequest };
+enum class Site : u8 {
+    kPacketOut,
+    kPacketIn,
+    kRequestPacket,
+    kSendRequest,
+    kReceiveRequest,
+    kRegMr,
+    kCreateCq,
+    kCreateQp,
+    kModifyQp,
+};
 
-enum class Action : u8 { kPass, kDrop, kDelay, kDuplicate, kCorrupt, kRnr, kNak, kComplete };
+constexpr u32 type_bit(u32 qp_type)
+{
+    return 1U << qp_type;
+}
+
+// The QP that a question is about. A verb may concern none, or one that has no number yet.
+struct Subject {
+    u32 qpn = 0;
+    u32 type = 0;
+};
+
+enum class Action : u8 { kPass, kDrop, kDelay, kDuplicate, kCorrupt, kRnr, kNak, kComplete, kFail };
 
 struct Fault {
     Action action = Action::kPass;
-    u32 value = 0;  // Microseconds of delay, a NAK's syndrome or a completion's status.
+    u32 value = 0;  // Microseconds of delay, a NAK's syndrome, a completion's status or an errno.
 
     explicit operator bool() const { return action != Action::kPass; }
 };
@@ -25,6 +46,7 @@ struct Rule {
     Site site = Site::kPacketOut;
     Fault fault;
     u32 qpn = 0;          // Zero for every QP.
+    u32 types = 0;        // Of type_bit(); zero for every type.
     BitSet<256> opcodes;  // Empty for every opcode.
 
     // Matches are numbered from 1. The candidates are `first` and each `every`th after it; `rate` picks among those.

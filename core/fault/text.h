@@ -35,6 +35,10 @@ constexpr std::optional<u64> parse_number(Text text)
     return text.empty() ? std::nullopt : std::optional{value};
 }
 
+struct Hex {
+    u64 value;
+};
+
 // What does not fit is left out.
 class TextWriter {
 public:
@@ -52,17 +56,27 @@ public:
         return *this;
     }
 
-    TextWriter& operator<<(u64 number)
+    TextWriter& operator<<(const char* terminated)
+    {
+        for (; *terminated != '\0'; ++terminated)
+            *this << Text{terminated, 1};
+        return *this;
+    }
+
+    TextWriter& operator<<(u64 number) { return in_radix(number, 10); }
+    TextWriter& operator<<(Hex number) { return (*this << "0x").in_radix(number.value, 16); }
+
+private:
+    TextWriter& in_radix(u64 number, u32 radix)
     {
         std::array<char, 20> digits{};
         size_t first = digits.size();
         do
-            digits[--first] = static_cast<char>('0' + number % 10);
-        while ((number /= 10) != 0);
+            digits[--first] = "0123456789abcdef"[number % radix];
+        while ((number /= radix) != 0);
         return *this << Text{&digits[first], digits.size() - first};
     }
 
-private:
     std::span<char> rest_;
 };
 

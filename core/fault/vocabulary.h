@@ -16,10 +16,20 @@ struct Word {
     T meaning;
 };
 
+template <typename T, size_t kCount>
+constexpr Text name_of(const Word<T> (&words)[kCount], T meaning)
+{
+    for (const Word<T>& word : words) {
+        if (word.meaning == meaning)
+            return word.name;
+    }
+    return "unknown";
+}
+
 constexpr Word<Action> kActions[] = {
     {"drop", Action::kDrop},         {"delay", Action::kDelay}, {"duplicate", Action::kDuplicate},
     {"corrupt", Action::kCorrupt},   {"rnr", Action::kRnr},     {"nak", Action::kNak},
-    {"complete", Action::kComplete},
+    {"complete", Action::kComplete}, {"fail", Action::kFail},
 };
 
 constexpr Word<hca_fault_event> kEvents[] = {
@@ -29,6 +39,25 @@ constexpr Word<hca_fault_event> kEvents[] = {
 
 constexpr Word<Site> kDirections[] = {{"out", Site::kPacketOut}, {"in", Site::kPacketIn}};
 constexpr Word<Site> kQueues[] = {{"send", Site::kSendRequest}, {"receive", Site::kReceiveRequest}};
+
+constexpr Word<Site> kVerbs[] = {
+    {"reg_mr", Site::kRegMr},
+    {"create_cq", Site::kCreateCq},
+    {"create_qp", Site::kCreateQp},
+    {"modify_qp", Site::kModifyQp},
+};
+
+constexpr Word<u32> kTypes[] = {
+    {"rc", type_bit(HCA_QP_RC)},   {"uc", type_bit(HCA_QP_UC)},     {"ud", type_bit(HCA_QP_UD)},
+    {"gsi", type_bit(HCA_QP_GSI)}, {"data", ~type_bit(HCA_QP_GSI)},
+};
+
+// ENOTTY and EPROTONOSUPPORT are left out: libibverbs answers them by making the call again in another way.
+constexpr Word<u32> kErrnos[] = {
+    {"EPERM", 1},   {"ENOENT", 2},  {"EINTR", 4},       {"EIO", 5},           {"EAGAIN", 11},
+    {"ENOMEM", 12}, {"EACCES", 13}, {"EFAULT", 14},     {"EBUSY", 16},        {"ENODEV", 19},
+    {"EINVAL", 22}, {"ENOSPC", 28}, {"EOPNOTSUPP", 95}, {"ENETUNREACH", 101}, {"ETIMEDOUT", 110},
+};
 
 constexpr Word<u32> kNaks[] = {
     {"sequence", kNakSequence},

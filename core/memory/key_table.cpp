@@ -8,6 +8,7 @@ namespace softhca {
 namespace {
 
 constexpr u32 kWindowRights = HCA_REMOTE_WRITE | HCA_REMOTE_READ | HCA_REMOTE_ATOMIC;
+constexpr const char* kOutOfRange = "the range is not all inside the region";
 
 // A peer may change only memory that its owner may.
 bool writes_without_local_write(u32 remote_access, u32 region_access)
@@ -23,21 +24,68 @@ void unbind(Region& window)
     window.bound_qp = 0;
 }
 
-bool may_bind(const Region& window, const hca_work& work)
+// Each of the next functions names the first check that fails, or returns null.
+
+const char* check_owner(const Region* region, const Accessor& accessor, Key key)
+{
+    if (region == nullptr || index_of(region->key) != index_of(key))
+        return "no region has this key";
+    if (region->claimed)
+        return "the region is being deregistered or changed";
+    if (region->pd != accessor.pd)
+        return "the region is in another protection domain";
+    return region->belongs_to(accessor) ? nullptr : "the window is bound through another QP";
+}
+
+const char* check_current(const Region& region, Key key)
+{
+    if (!region.is_open())
+        return "the key has been invalidated, or was never made valid";
+    return region.key == key ? nullptr : "the key's low byte is not the region's current one";
+}
+
+const char* check_rights(const Region& region, u32 rights)
+{
+    constexpr std::pair<hca_access, const char*> kLacks[] = {
+        {HCA_LOCAL_WRITE, "the region does not allow local writes"},
+        {HCA_REMOTE_WRITE, "the region does not allow remote writes"},
+        {HCA_REMOTE_READ, "the region does not allow remote reads"},
+        {HCA_REMOTE_ATOMIC, "the region does not allow remote atomics"},
+        {HCA_FLUSH_GLOBAL, "the region does not allow FLUSH"},
+        {HCA_MAY_BIND, "the region does not allow windows"},
+    };
+    if (region.is_window() && (rights & kRemoteRights) == 0)
+        return "a window's key is no lkey";
+    return look_up(kLacks, rights & ~region.access, nullptr);
+}
+
+const char* check_window(const Region& window, const hca_work& work)
 {
     const u8 type = window.kind == RegionKind::kWindow1 ? 1 : 2;
     if (!window.is_window() || (work.bind.type != 0 && work.bind.type != type))
-        return false;
+        return "the key is not that of a window of this type";
     if (type == 1)
-        return (work.bind.access & HCA_ZERO_BASED) == 0;
-    return !window.is_open() && work.bind.length != 0;
+        return (work.bind.access & HCA_ZERO_BASED) == 0 ? nullptr : "a type 1 window cannot be zero-based";
+    if (window.is_open())
+        return "the window is still bound";
+    return work.bind.length != 0 ? nullptr : "a type 2 window cannot be empty";
 }
 
-bool may_carry_window(const Region& region, const hca_work& work)
+const char* check_carrier(const Region& region, const hca_work& work)
 {
-    return region.is_open() && !region.is_window() && region.key == Key{work.bind.region_key} &&
-           (region.access & HCA_MAY_BIND) != 0 && !writes_without_local_write(work.bind.access, region.access) &&
-           region.mapping.covers(work.remote_address, work.bind.length);
+    if (const char* check = check_current(region, Key{work.bind.region_key}))
+        return check;
+    if (const char* check = check_rights(region, HCA_MAY_BIND))
+        return check;
+    if (writes_without_local_write(work.bind.access, region.access))
+        return check_rights(region, HCA_LOCAL_WRITE);
+    return region.mapping.covers(work.remote_address, work.bind.length) ? nullptr : kOutOfRange;
+}
+
+KeyChange refuse(KeyRefusal& why, u32 key, const char* check)
+{
+    why = {.check = check, .wanted = {.key = key}};
+    return KeyChange::kRefused;
 }
 
 }  // namespace
@@ -66,6 +114,21 @@ Region* KeyTable::hold(Key key) const
         return region;
     region->release();
     return nullptr;
+}
+
+KeyRefusal KeyTable::explain(const Accessor& accessor, const Sge& wanted, u32 rights)
+{
+    const Key key{wanted.key};
+    const Guard guard{lock_};
+    const Region* region = directory_.find(index_of(key));
+    const char* check = check_owner(region, accessor, key);
+    check = check != nullptr ? check : check_current(*region, key);
+    check = check != nullptr ? check : check_rights(*region, rights);
+    if (check != nullptr)
+        return {check, wanted};
+    if (wanted.length != 0 && !region->mapping.covers(wanted.address, wanted.length))
+        return {kOutOfRange, wanted, region->mapping.iova, region->mapping.length};
+    return {"the key became valid only while it was in use", wanted};
 }
 
 KeyTable::Quota KeyTable::quota_of(RegionKind kind)
@@ -174,32 +237,39 @@ void KeyTable::count(hca_census& census)
     census.mws = windows_;
 }
 
-Region* KeyTable::find_for_change(const Accessor& accessor, Key key) const
+Region* KeyTable::find_for_change(const Accessor& accessor, Key key, KeyRefusal& why) const
 {
     Region* region = directory_.find(index_of(key));
-    const bool found =
-        region != nullptr && !region->claimed && region->belongs_to(accessor) && index_of(region->key) == index_of(key);
-    return found ? region : nullptr;
+    const char* check = check_owner(region, accessor, key);
+    if (check == nullptr)
+        return region;
+    (void)refuse(why, static_cast<u32>(key), check);
+    return nullptr;
 }
 
-KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work)
+KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work, KeyRefusal& why)
 {
     const auto& wanted = work.fast_reg;
-    if (check_access(wanted.access) != Errno::kOk || wanted.page_shift >= 64 ||
-        (limits_.page_sizes >> wanted.page_shift & 1) == 0)
-        return KeyChange::kRefused;
+    if (check_access(wanted.access) != Errno::kOk)
+        return refuse(why, work.rkey, "a region cannot have these rights");
+    if (wanted.page_shift >= 64 || (limits_.page_sizes >> wanted.page_shift & 1) == 0)
+        return refuse(why, work.rkey, "the page size is not supported");
 
     const Guard guard{lock_};
-    Region* region = find_for_change(accessor, Key{work.rkey});
-    if (region == nullptr || region->kind != RegionKind::kFast || region->is_open())
+    Region* region = find_for_change(accessor, Key{work.rkey}, why);
+    if (region == nullptr)
         return KeyChange::kRefused;
+    if (region->kind != RegionKind::kFast)
+        return refuse(why, work.rkey, "the region is not one for fast registration");
+    if (region->is_open())
+        return refuse(why, work.rkey, "the region has not been invalidated");
     if (!region->close())
         return KeyChange::kStillHeld;
     const std::span<const u64> pages = region->page_lists->make_live();
     const u64 skew = work.remote_address & ((u64{1} << wanted.page_shift) - 1);
     const u64 room = pages.size() << wanted.page_shift;
     if (wanted.length > room || skew > room - wanted.length)
-        return KeyChange::kRefused;
+        return refuse(why, work.rkey, "the region is longer than its pages");
 
     region->key = Key{work.rkey};
     region->access = wanted.access;
@@ -210,16 +280,20 @@ KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work
 }
 
 // A region with windows cannot be closed, so whoever holds the window may use the region's pages.
-KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work)
+KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work, KeyRefusal& why)
 {
     const Guard guard{lock_};
-    Region* window = find_for_change(accessor, Key{work.rkey});
-    if (window == nullptr || !may_bind(*window, work))
+    Region* window = find_for_change(accessor, Key{work.rkey}, why);
+    if (window == nullptr)
         return KeyChange::kRefused;
+    if (const char* check = check_window(*window, work))
+        return refuse(why, work.rkey, check);
     const bool unbinding = work.bind.length == 0;
-    Region* region = find_for_change(accessor, Key{work.bind.region_key});
-    if (!unbinding && (region == nullptr || !may_carry_window(*region, work)))
+    Region* region = unbinding ? nullptr : find_for_change(accessor, Key{work.bind.region_key}, why);
+    if (!unbinding && region == nullptr)
         return KeyChange::kRefused;
+    if (const char* check = unbinding ? nullptr : check_carrier(*region, work))
+        return refuse(why, work.bind.region_key, check);
 
     if (!window->close())
         return KeyChange::kStillHeld;
@@ -241,14 +315,19 @@ KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work)
 }
 
 // Invalidating what is already invalid is no error.
-KeyChange KeyTable::invalidate(const Accessor& accessor, Key key)
+KeyChange KeyTable::invalidate(const Accessor& accessor, Key key, KeyRefusal& why)
 {
     const Guard guard{lock_};
-    Region* region = find_for_change(accessor, key);
-    if (region == nullptr || (region->kind != RegionKind::kFast && region->kind != RegionKind::kWindow2))
+    Region* region = find_for_change(accessor, key, why);
+    if (region == nullptr)
         return KeyChange::kRefused;
-    if (region->windows != 0 || (region->is_open() && region->key != key))
-        return KeyChange::kRefused;
+    const u32 number = static_cast<u32>(key);
+    if (region->kind != RegionKind::kFast && region->kind != RegionKind::kWindow2)
+        return refuse(why, number, "only fast registrations and type 2 windows can be invalidated");
+    if (region->windows != 0)
+        return refuse(why, number, "windows are bound to the region");
+    if (region->is_open() && region->key != key)
+        return refuse(why, number, check_current(*region, key));
     if (!region->close())
         return KeyChange::kStillHeld;
     unbind(*region);

@@ -12,6 +12,14 @@ namespace softhca {
 // Whether a region may be registered with these rights.
 Errno check_access(u32 access);
 
+// Why a key did not open a range, or could not be changed.
+struct KeyRefusal {
+    const char* check = "";
+    Sge wanted{};
+    u64 region_address = 0;  // These two are zero unless the range was at fault.
+    u64 region_bytes = 0;
+};
+
 // How a work request's change to a key went.
 enum class [[nodiscard]] KeyChange : u8{
     kDone, kRefused,
@@ -26,6 +34,8 @@ public:
 
     // The open region that has this key, held; or null. Takes no lock.
     Region* hold(Key key) const;
+    // Which check keeps `accessor` from `rights` over `wanted`.
+    KeyRefusal explain(const Accessor& accessor, const Sge& wanted, u32 rights);
 
     // ---- Verbs, which may sleep ----
 
@@ -38,9 +48,9 @@ public:
 
     // ---- Work requests, which never wait ----
 
-    KeyChange fast_register(const Accessor& accessor, const hca_work& work);
-    KeyChange bind(const Accessor& accessor, const hca_work& work);
-    KeyChange invalidate(const Accessor& accessor, Key key);
+    KeyChange fast_register(const Accessor& accessor, const hca_work& work, KeyRefusal& why);
+    KeyChange bind(const Accessor& accessor, const hca_work& work, KeyRefusal& why);
+    KeyChange invalidate(const Accessor& accessor, Key key, KeyRefusal& why);
 
 private:
     static constexpr u32 kSlots = 1U << 18;
@@ -55,7 +65,7 @@ private:
     Result<Key> place(Region& region);
     template <typename Change>
     Errno change_when_unheld(Region& region, Change change);
-    Region* find_for_change(const Accessor& accessor, Key key) const;
+    Region* find_for_change(const Accessor& accessor, Key key, KeyRefusal& why) const;
 
     const hca_limits& limits_;
     const u32 index_end_;

@@ -40,6 +40,12 @@ const Region* MemoryAccess::hold(Key key)
     return latest_;
 }
 
+std::nullptr_t MemoryAccess::refuse(const Sge& sge, PdNumber pd, u32 rights)
+{
+    refusal_ = keys_.explain({pd, qp_serial_}, sge, rights);
+    return nullptr;
+}
+
 void MemoryAccess::release_all()
 {
     while (count_ != 0)

@@ -17,20 +17,24 @@ struct Buffer {
 // keeps keys, never pointers, and so notices a deregistration at its next packet.
 class MemoryAccess : Immovable {
 public:
-    MemoryAccess(KeyTable& keys, u64 qp_serial) : keys_(keys), qp_serial_(qp_serial) {}
+    // `refusal` is told why, whenever a key is refused.
+    MemoryAccess(KeyTable& keys, u64 qp_serial, KeyRefusal& refusal)
+        : keys_(keys), qp_serial_(qp_serial), refusal_(refusal)
+    {
+    }
     ~MemoryAccess() { release_all(); }
 
     // The region that grants `rights` to all of `sge`, or null. It stays held until the next call at least.
     const Region* find(const Sge& sge, PdNumber pd, u32 rights)
     {
-        const Region* region = find_key(Key{sge.key}, pd, rights);
-        return region != nullptr && region->mapping.covers(sge.address, sge.length) ? region : nullptr;
+        const Region* region = granting(Key{sge.key}, pd, rights);
+        return region != nullptr && region->mapping.covers(sge.address, sge.length) ? region : refuse(sge, pd, rights);
     }
 
     const Region* find_key(Key key, PdNumber pd, u32 rights)
     {
-        const Region* region = latest_ != nullptr && latest_->key == key ? latest_ : hold(key);
-        return region != nullptr && region->grants({pd, qp_serial_}, rights) ? region : nullptr;
+        const Region* region = granting(key, pd, rights);
+        return region != nullptr ? region : refuse({.key = static_cast<u32>(key)}, pd, rights);
     }
 
     [[nodiscard]] bool check(const Buffer& buffer);
@@ -73,11 +77,19 @@ public:
     }
 
 private:
+    const Region* granting(Key key, PdNumber pd, u32 rights)
+    {
+        const Region* region = latest_ != nullptr && latest_->key == key ? latest_ : hold(key);
+        return region != nullptr && region->grants({pd, qp_serial_}, rights) ? region : nullptr;
+    }
+
+    [[gnu::cold]] std::nullptr_t refuse(const Sge& sge, PdNumber pd, u32 rights);
     const Region* hold(Key key);
     void release_all();
 
     KeyTable& keys_;
     u64 qp_serial_;
+    KeyRefusal& refusal_;
     Region* latest_ = nullptr;
     u32 count_ = 0;
     std::array<Region*, 4> held_{};

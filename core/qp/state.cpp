@@ -12,6 +12,9 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
         return was_doorbell.error();
     if ((mask & HCA_ATTR_STATE) != 0 && attr.state > HCA_ERR)
         return Errno::kInvalid;
+    // Draining a QP moves it to ERR, and the kernel takes a failure of that for a bug.
+    if ((mask & HCA_ATTR_STATE) == 0 || attr.state != HCA_ERR)
+        TRY(ep.device.faults.verb(Site::kModifyQp, ep.subject()));
     if ((mask & HCA_ATTR_MAX_DEST_RD_ATOMIC) != 0)
         TRY(service_->reserve_responder_resources(ep, attr.max_dest_rd_atomic));
     PeerRef peer;

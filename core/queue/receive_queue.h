@@ -51,8 +51,9 @@ public:
     // The held request, if any, will never complete.
     void abandon();
 
-    // These describe the held request.
+    // These describe the held request, or else the one that was held last.
     ReceiveRequest& request() { return request_; }
+    const ReceiveRequest& request() const { return request_; }
     SharedReceiveQueue* srq() const { return srq_; }
     u32 length() const { return length_; }
     Buffer buffer() const

@@ -8,7 +8,6 @@
 namespace softhca::rc {
 namespace {
 
-constexpr u8 kEndlessRnrRetries = 7;
 constexpr Nanoseconds kLongestRnrBackoff = 64 * kMillisecond;
 
 }  // namespace
@@ -170,19 +169,11 @@ void Completer::on_nak(Run& run, u8 syndrome)
 }
 
 // The NAK's timer is a minimum. The longer the peer has been not ready, the longer we wait, so that an rnr_retry of 7,
-// which means for ever, costs next to nothing. The NAK also shows that the peer is alive, which refills retry_cnt.
+// which means for ever, costs next to nothing.
 void Completer::on_rnr(Run& run, u8 syndrome)
 {
-    if (flight_.rnr_timer.armed())
+    if (flight_.rnr_timer.armed() || !spend_rnr_retry(run))
         return;
-    run.count(hca_rnr_nak_retry_err);
-    if (run.ep.budget.rnr_retries == 0) {
-        run.count(hca_req_rnr_retries_exceeded);
-        return fail_oldest(run, HCA_RNR_RETRY_EXCEEDED);
-    }
-    if (run.ep.attr.rnr_retry != kEndlessRnrRetries)
-        --run.ep.budget.rnr_retries;
-    run.ep.budget.retries = run.ep.attr.retry_cnt;
     recovering_ = false;
     rnr_since_ = min(rnr_since_, run.now);
 

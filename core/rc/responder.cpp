@@ -5,16 +5,6 @@
 namespace softhca::rc {
 namespace {
 
-Verdict injected_verdict(Run& run, const Packet& packet)
-{
-    const Fault fault = run.injected(run.ep.device.faults.answer(run.ep.qpn, packet.opcode));
-    if (!fault)
-        return {};
-    if (fault.action == Action::kRnr)
-        return Verdict::not_ready();
-    return {.syndrome = static_cast<u8>(fault.value), .cause = "a fault rule refused a request"};
-}
-
 // An error that ends the connection shows in the completion of the receive that its message uses, if there is one. Only
 // otherwise is it an affiliated event.
 Verdict blame_receive(Run& run, const Packet& packet, Verdict verdict)
@@ -154,7 +144,7 @@ Verdict Responder::execute(Run& run, const Packet& packet)
 {
     const OpcodeInfo& info = packet.info();
     if (run.faulty) [[unlikely]] {
-        if (const Verdict verdict = injected_verdict(run, packet); !verdict.accepted())
+        if (const Verdict verdict = injected_verdict(run, packet.opcode); !verdict.accepted())
             return verdict;
     }
     if (!run.ep.device.format.peer_operations.has(info.operation))
@@ -193,8 +183,8 @@ Verdict Responder::answer(Run& run, const Packet& packet)
 
 void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
 {
-    if (verdict.syndrome != kRnrNak && verdict.syndrome != kNakSequence) {
-        fatal_ = blame_receive(run, packet, verdict);
+    if (!verdict.puts_off()) {
+        fatal_ = blame_receive(run, packet, verdict.on(packet.info().operation));
         return stop();
     }
     if (nak_owed_ == 0)
@@ -259,7 +249,7 @@ bool Responder::send_responses(Run& run)
         } else {
             saved_.forget_all();
             expected_ = failed->next;
-            fatal_ = Verdict::denied();
+            fatal_ = Verdict::denied().on(HCA_READ);
         }
     }
     return !saved_.any_owed();

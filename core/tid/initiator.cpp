@@ -111,6 +111,8 @@ void Initiator::on_report(Run& run, const Message& message)
 {
     const u8 syndrome = message.header.syndrome;
     answered_ = true;
+    if ((message.header.flags & wire::kPutOff) != 0) [[unlikely]]
+        return on_put_off(run, message);
     if (!reading()) {
         generation_heard_ = true;
         const bool advanced = writes_->learn(run, message);
@@ -132,6 +134,15 @@ void Initiator::on_report(Run& run, const Message& message)
         fail_oldest_by_nak(run, syndrome);
     else if ((message.header.flags & wire::kLapsed) != 0)
         resync(run, "TID grant timeout");
+}
+
+void Initiator::on_put_off(Run& run, const Message& message)
+{
+    if (message.segment() != active_->base() || !spend_rnr_retry(run))
+        return;
+    const Nanoseconds delay = max(rnr_delay(message.header.syndrome), kFirstRepeat);
+    ask_again_.set(run.now + delay);
+    run.ep.budget.timeout.set(run.now + delay + run.ep.ack_timeout());
 }
 
 void Initiator::confirm(Run& run, u16 horizon)

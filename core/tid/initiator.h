@@ -53,6 +53,7 @@ private:
     void expire(Run& run);
     void resync(Run& run, const char* cause);
     void ask_again_later(Run& run);
+    void on_put_off(Run& run, const Message& message);
 
     Negotiation& negotiation_;
     Owned<DataSender> writes_;

@@ -66,6 +66,7 @@ public:
             verdict_ = verdict;
         }
     }
+    bool is_blocked(SegmentNumber number) const { return failed_ && !(number < *failed_); }
     // Why the oldest segment cannot finish, if it cannot.
     const Verdict* failure() const { return failed_ == base_ ? &verdict_ : nullptr; }
 
@@ -83,8 +84,6 @@ protected:
         : base_{static_cast<u32>(nonce)}, granted_(base_), horizon_(base_), generation_(nonce >> 32), flags_(flags)
     {
     }
-
-    bool is_blocked(SegmentNumber number) const { return failed_ && !(number < *failed_); }
 
     void retire_base()
     {

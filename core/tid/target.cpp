@@ -11,12 +11,23 @@ s32 lead(const Message& message, const Stream& stream)
     return static_cast<std::int16_t>(message.header.generation - stream.generation());
 }
 
-// A request covers the rest of its message, so a bad range is refused before its first byte moves.
-void open(Run& run, Stream& stream, const Message& message)
+}  // namespace
+
+// A request covers the rest of its message, so a bad range is refused before its first byte moves. Fault rules must see
+// segments in order, so while there are any, a request that has overtaken another is dropped.
+void Target::open(Run& run, Stream& stream, const Message& message)
 {
     const SegmentNumber number = message.segment();
     if (!message.in_sequence || !stream.holds(number))
         return run.count(hca_tid_stale_packets);
+    Verdict injected;
+    if (run.faulty && stream[number].packets == 0 && !stream.is_blocked(number)) [[unlikely]] {
+        if (number != stream.horizon())
+            return;
+        injected = rules_.judge(run, stream, message);
+        if (injected.puts_off())
+            return put_off(run, stream, injected);
+    }
     const wire::Request& request = message.request;
     Segment* segment = stream.open(run.ep, number, {request.address, request.remaining, request.rkey});
     if (segment == nullptr)
@@ -25,7 +36,11 @@ void open(Run& run, Stream& stream, const Message& message)
     const u32 right = message.of_reads() ? HCA_REMOTE_READ : HCA_REMOTE_WRITE;
     stream.psn = Psn{message.packet.psn};
     segment->buffer = {{&segment->remote, 1}, run.ep.pd, right};
-    if (message.of_reads() && run.ep.attr.max_dest_rd_atomic == 0)
+    if (stream.is_blocked(number))
+        return;
+    if (!injected.accepted())
+        stream.fail(number, injected);
+    else if (message.of_reads() && run.ep.attr.max_dest_rd_atomic == 0)
         stream.fail(number, Verdict::beyond_max_dest_rd_atomic());
     else if (const Verdict verdict = check_remote(run, segment->remote, right); !verdict.accepted())
         stream.fail(number, verdict);
@@ -33,7 +48,20 @@ void open(Run& run, Stream& stream, const Message& message)
         run.count(message.of_reads() ? hca_rx_read_requests : hca_rx_write_requests);
 }
 
-}  // namespace
+// The initiator repeats the request in any case. An RNR NAK waits until the segment is the oldest, as it would under
+// RC.
+void Target::put_off(Run& run, const Stream& stream, const Verdict& verdict)
+{
+    if (!stream.empty())
+        return;
+    rules_.reported();
+    run.count(verdict.syndrome == kRnrNak ? hca_tx_rnr_naks : hca_tx_seq_naks);
+    if (verdict.syndrome != kRnrNak || !negotiation_.peers_selective())
+        return;
+    Framed<wire::Report> headers{stream.header(stream.base(), kRnrNak | run.ep.attr.min_rnr_timer), {}};
+    headers.header.flags |= wire::kPutOff;
+    (void)run.send(run.ep.packet_for_peer(wire::kAck, stream.psn), {.bytes = bytes_of(headers)});
+}
 
 // If memory is short the request is dropped, and comes again.
 void Target::receive(Run& run, const Message& message)
@@ -102,7 +130,7 @@ void Target::transmit(Run& run)
             writes_->owe_report();
         writes_->report(run);
         if (failure != nullptr && !run.writer.stalled())
-            return fail_responder(run, *failure);
+            return fail_responder(run, failure->on(HCA_WRITE));
     }
     if (reads_) {
         reads_->transmit(run);
@@ -128,7 +156,7 @@ void Target::refuse_read(Run& run, const Verdict& verdict)
 {
     report_on_reads(run, verdict.syndrome);
     if (reads_reported_ && !reads_->has_sent_all_of(reads_->base()))
-        fail_responder(run, verdict);
+        fail_responder(run, verdict.on(HCA_READ));
 }
 
 Instant Target::deadline() const
@@ -140,6 +168,7 @@ void Target::stop()
 {
     writes_ = {};
     reads_ = {};
+    rules_ = {};
 }
 
 }  // namespace softhca::tid

@@ -5,6 +5,7 @@
 #include "core/tid/data_receiver.h"
 #include "core/tid/data_sender.h"
 #include "core/tid/negotiation.h"
+#include "core/tid/rule_view.h"
 
 namespace softhca::tid {
 
@@ -21,12 +22,15 @@ public:
 private:
     void receive_for_writes(Run& run, const Message& message);
     void receive_for_reads(Run& run, const Message& message);
+    void open(Run& run, Stream& stream, const Message& message);
+    void put_off(Run& run, const Stream& stream, const Verdict& verdict);
     void report_on_reads(Run& run, u8 syndrome);
     void refuse_read(Run& run, const Verdict& verdict);
 
     Negotiation& negotiation_;
     Owned<DataReceiver> writes_;
     Owned<DataSender> reads_;
+    RuleView rules_;
     bool reads_reported_ = false;  // Since the initiator's last packet.
 };
 

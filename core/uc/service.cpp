@@ -70,7 +70,7 @@ private:
             return;
         message_.abandon();
         if (verdict.completed)
-            fail_responder(run, verdict);
+            fail_responder(run, verdict.on(packet.info().operation));
         else if (verdict.syndrome != kRnrNak)
             run.count(verdict.syndrome == kNakRemoteAccess ? hca_resp_remote_access_errors : hca_rx_drop_unexpected);
     }

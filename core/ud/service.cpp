@@ -51,11 +51,12 @@ void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
     }
 
     // Anyone can send a long datagram, so that must not end the QP.
+    const bool by_key = ep.receive.request().status == HCA_SUCCESS;
     run.completions.fail_receive(status);
     if (status == HCA_LOCAL_LENGTH_ERROR)
         run.count(hca_resp_local_length_error);
     else
-        ep.fail("a receive request was bad");
+        ep.fail("a receive request was bad", {}, {.took_receive = true, .by_key = by_key});
 }
 
 class Service final : public softhca::Service {

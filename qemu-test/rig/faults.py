@@ -2,6 +2,7 @@
 """Writes fault rules to a device, as docs/fault-injection.md describes."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 
 from rig.channel import Result
@@ -13,7 +14,7 @@ def path(end: Endpoint) -> str:
 
 
 def inject(end: Endpoint, line: str, check: bool = True) -> Result:
-    return end.guest.run(f"/bin/echo '{line}' >{path(end)}", check=check)
+    return end.guest.run(f"/bin/echo {shlex.quote(line)} >{path(end)}", check=check)
 
 
 @contextlib.contextmanager

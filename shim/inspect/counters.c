@@ -57,6 +57,7 @@ static int get_port_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, 
 		for_each_possible_cpu(cpu)
 			stats->value[i] += READ_ONCE(per_cpu_ptr(dev->counters, cpu)->value[i]);
 	}
+	stats->value[hca_injected_faults] += hca_fault_verbs_failed(dev->core);
 	mutex_unlock(&dev->bindings_lock);
 	return HCA_COUNTERS;
 }

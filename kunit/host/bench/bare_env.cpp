@@ -174,4 +174,5 @@ void env_trace_packet(env_qp* /*qp*/, env_direction /*direction*/, uint8_t /*opc
 }
 void env_trace_retry(env_qp* /*qp*/, const char* /*cause*/, uint32_t /*psn*/) {}
 void env_trace_completion(env_qp* /*qp*/, const hca_wc* /*completion*/) {}
+void env_qp_failed(env_qp* /*qp*/, const hca_av* /*peer*/, uint32_t /*peer_qpn*/, const char* /*description*/) {}
 void env_trace_state(env_qp* /*qp*/, hca_qp_state /*from*/, hca_qp_state /*to*/, const char* /*cause*/) {}

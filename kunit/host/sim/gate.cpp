@@ -236,6 +236,12 @@ void env_trace_completion(env_qp* qp, const hca_wc* /*completion*/)
     tracing(qp);
 }
 
+void env_qp_failed(env_qp* qp, const hca_av* /*peer*/, uint32_t /*peer_qpn*/, const char* description)
+{
+    const std::string& line = static_cast<Qp*>(qp)->host.failures.emplace_back(description);
+    require(line.size() + 1 < ENV_FAILURE_BYTES, "a failure's description was cut short");
+}
+
 void env_trace_state(env_qp* owner, hca_qp_state from, hca_qp_state to, const char* cause)
 {
     const Qp& qp = *static_cast<Qp*>(owner);

@@ -71,6 +71,7 @@ public:
     Conditions conditions;
     std::optional<Address> alias;  // One more address that it answers to.
     std::array<u64, HCA_COUNTERS> counters{};
+    std::vector<std::string> failures;      // Of its QPs, as the core describes them.
     std::vector<std::string> retry_causes;  // From the tracepoint, while the world is logging.
 
     // ---- For the simulator's own use ----

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The fault language, and what its rules do to a connection.
 #include "core/fault/api.h"
-#include "kunit/host/unit/suite.h"
+#include "kunit/host/unit/tid_stage.h"
 
 namespace sim {
 namespace {
@@ -81,6 +81,76 @@ TEST(FaultRules, FailAReceiveOrAnswerWithANak)
     }
 }
 
+// Three transfers of three segments each. Returns their statuses, and then the server's strikes.
+Numbers outcome_of(const std::string& rule, bool reading, bool tid_always)
+{
+    Pair pair{Scene{.tid = true, .tid_always = tid_always, .connection = {.rnr_retry = 2}}};
+    command(pair.server, rule);
+    for (int i = 0; i < 3; ++i)
+        tid::Transfer{pair, reading}.post();
+    pair.run_until_idle();
+    EXPECT_EQ(pair.client.counter(hca_tid_write_requests) + pair.client.counter(hca_tid_read_requests) != 0,
+              tid_always);
+    Numbers outcome = statuses_of(pair.client.send_cq.poll());
+    outcome.push_back(pair.server.counter(hca_injected_faults));
+    return outcome;
+}
+
+TEST(FaultRules, AnswerTidRequestsAsTheyWouldPlainOnes)
+{
+    const std::pair<const char*, Numbers> cases[] = {
+        {"nak code=remote-access opcode=write nth=3", {HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, HCA_FLUSHED, 1}},
+        {"nak code=invalid-request opcode=write nth=514", {0, HCA_REMOTE_INVALID_REQUEST, HCA_FLUSHED, 1}},
+        {"nak code=remote-operation opcode=6 nth=3", {0, 0, HCA_REMOTE_OPERATION_ERROR, 1}},
+        {"nak code=remote-operation opcode=8 nth=2", {0, HCA_REMOTE_OPERATION_ERROR, HCA_FLUSHED, 1}},
+        {"nak code=remote-access opcode=read nth=2", {0, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, 1}},
+        {"nak code=sequence opcode=write nth=300", {0, 0, 0, 1}},
+        {"nak code=sequence opcode=read nth=2", {0, 0, 0, 1}},
+        {"rnr opcode=write first=600 limit=2", {0, 0, 0, 2}},
+        {"rnr opcode=write first=600", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
+        {"rnr opcode=read first=2", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
+    };
+    for (const auto& [rule, expected] : cases) {
+        const bool reading = std::string{rule}.find("=read") != std::string::npos;
+        EXPECT_EQ(outcome_of(rule, reading, false), expected) << rule;
+        EXPECT_EQ(outcome_of(rule, reading, true), expected) << rule << ", with TID RDMA";
+    }
+}
+
+TEST(FaultRules, CanSpareTypesOfQp)
+{
+    for (const hca_qp_type type : {HCA_QP_RC, HCA_QP_UC, HCA_QP_UD, HCA_QP_GSI}) {
+        for (const std::string types : {"data", "gsi,uc"}) {
+            Pair pair{Scene{.qp = {.type = type}}};
+            command(pair.client, "complete status=general type=" + types);
+            pair.server.expect(100);
+            const bool connected = type == HCA_QP_RC || type == HCA_QP_UC;
+            const hca_wc wc = pair.client.execute(connected ? send({}) : pair.client.addressed(send({}), pair.server));
+            const bool struck = types == "data" ? type != HCA_QP_GSI : type == HCA_QP_GSI || type == HCA_QP_UC;
+            EXPECT_EQ(wc.status, struck ? HCA_GENERAL_ERROR : HCA_SUCCESS) << types << ' ' << type;
+        }
+    }
+}
+
+TEST_P(EveryFormat, FaultRulesFailTheNthVerb)
+{
+    Pair pair{format()};
+    End& end = pair.client;
+    Memory& memory = *end.expose(1).memory;
+    const std::pair<std::string, std::function<int()>> verbs[] = {
+        {"reg_mr", [&] { return end.host.register_memory(end.pd, memory).error; }},
+        {"create_cq", [&] { return end.host.create_cq(1).error; }},
+        {"create_qp type=rc", [&] { return end.host.create_qp(end.pd, end.send_cq, end.recv_cq).error; }},
+        {"modify_qp", [&] { return end.qp.modify({.state = HCA_RESET}, HCA_ATTR_STATE); }},
+    };
+    for (const auto& [verb, call] : verbs)
+        command(end, "fail errno=ENOSPC nth=2 verb=" + verb);
+    EXPECT_EQ(end.qp.modify({.state = HCA_ERR}, HCA_ATTR_STATE), 0);
+    for (const auto& [verb, call] : verbs)
+        EXPECT_EQ((std::vector{call(), call(), call()}), (std::vector{0, -ENOSPC, 0})) << verb;
+    EXPECT_EQ(hca_fault_verbs_failed(end.host.device), std::size(verbs));
+}
+
 TEST(FaultRules, EventsAreLeftToTheCaller)
 {
     Pair pair{0};
@@ -123,6 +193,12 @@ TEST(FaultRules, AMistakeIsRefusedWithItsCause)
         {"delay us=1 dir=in", "no setting 'dir'"},
         {"nak code=\x1b", "unknown code '?'"},
         {"complete status=success", "there are: local-length"},
+        {"drop type=xrc", "there are: rc uc ud gsi data"},
+        {"fail errno=EIO", "needs verb="},
+        {"fail verb=reg_mr", "needs errno="},
+        {"fail verb=reg_mr errno=12", "unknown errno"},
+        {"fail verb=create_qp errno=EIO qp=2", "create_qp has no setting 'qp'"},
+        {"fail verb=create_cq errno=EIO type=rc", "create_cq has no setting 'type'"},
         {"raise qp-fatal", "needs qp="},
         {"raise port-down qp=1", "does not take"},
         {"clear all", "no settings"},

@@ -18,7 +18,7 @@ all: ## Build softhca.ko for the running kernel, or for the headers in KDIR
 
 clean: ## Remove what `make` and `make deb` built
 	+if test -d $(KDIR); then $(KBUILD) clean; fi
-	rm -f softhca-dkms_*.deb
+	rm -f softhca-dkms_*.deb softhca-run_*.deb
 
 install: all ## Install the module for that kernel, or stage it under DESTDIR
 	install -D -m 644 softhca.ko $(INSTALLED)
@@ -29,8 +29,9 @@ uninstall: ## Remove the installed module
 	if test -d $(dir $(INSTALLED)); then rmdir --ignore-fail-on-non-empty $(dir $(INSTALLED)); fi
 	$(DEPMOD)
 
-deb: ## Build the DKMS package, softhca-dkms_VERSION_all.deb
+deb: ## Build two packages: softhca-dkms, the module, and softhca-run, which is scripts/run-in-guest
 	@scripts/build-deb
+	@scripts/build-run-deb
 
 setup: ## Install missing packages, and fetch or build the current guest kernels
 	@scripts/install-packages guest kernel native test

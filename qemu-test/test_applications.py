@@ -93,28 +93,3 @@ def test_libfabric(connect, options):
     _, client = pair.run(f"fi_pingpong {options} -c -I 20 -S 65536", timeout=120)
     assert re.search(r"^64k +20 +=20 ", client.stdout, re.MULTILINE)
     assert pair.server.counters()["rx_bytes"] >= 20 * 65536
-
-
-@pytest.mark.ucx
-def test_mpi_all_reduce(guest, connect):
-    """A rank in each namespace, each under a host name of its own, with no transport but ours."""
-    pair = connect()
-    (guest.share / "agent").write_text('#!/bin/sh\nhost=$1; shift\n'
-                                       'exec ip netns exec client unshare --uts sh -c "hostname $host; $*"\n')
-    (guest.share / "agent").chmod(0o755)
-    (guest.share / "rank.py").write_text("""
-import array
-from mpi4py import MPI
-world = MPI.COMM_WORLD
-mine = array.array("q", range(world.rank, world.rank + 200_000))
-total = array.array("q", bytes(8 * len(mine)))
-world.Allreduce(mine, total)
-print("rank", world.rank, "right" if total == array.array("q", range(1, 400_000, 2)) else "wrong")
-""")
-    ranks = " : ".join(f"-H {end.ipv4} -n 1 -x UCX_NET_DEVICES={end.device}:1 -x UCX_TLS=ib,self "
-                       f"/usr/bin/python3 {guest.share}/rank.py" for end in pair.ends)
-    output = pair.server.run(f"mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent {guest.share}/agent "
-                             "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "
-                             f"{ranks}", timeout=300).stdout
-    assert sorted(re.findall(r"rank \d \w+", output)) == ["rank 0 right", "rank 1 right"]
-    assert all(end.counters()["rx_bytes"] > 800_000 for end in pair.ends)

@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The rig itself: a verdict is worth something only if trouble in a guest reaches it."""
 
-import subprocess
 import time
 
 import pytest
 
-from rig import CommandFailed, Guest, GuestDied, KernelTrouble, artifacts, ktap
+from rig import CommandFailed, Guest, GuestDied, KernelTrouble, ktap
 
 
 def test_failures_and_timeouts_raise(guest):
@@ -36,14 +35,6 @@ def test_kernel_warning_and_death_are_noticed():
         assert "softhca::Qp::run()" in guest.console()
         with pytest.raises(GuestDied):
             guest.run("echo c >/proc/sysrq-trigger")
-
-
-def test_run_in_guest_has_devices_and_returns_the_status(tmp_path):
-    done = subprocess.run([artifacts.ROOT / "scripts/run-in-guest", "--writable", tmp_path, "--", "sh", "-c",
-                           "ibv_devices; echo kept >kept; exit 42"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 42, done.stderr
-    assert "hca0" in done.stdout and "hca1" in done.stdout
-    assert (tmp_path / "kept").read_text() == "kept\n"
 
 
 def test_ktap_tells_outcomes_apart():

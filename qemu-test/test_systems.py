@@ -70,6 +70,24 @@ def test_the_readme_on_a_clean_debian_13():
 
 
 @pytest.mark.full
+def test_the_package_runs_mpi_without_a_checkout_or_privileges():
+    output = on_host(ROOT / "scripts/in-fresh-debian", "trixie", """
+        make deb
+        sudo DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ./softhca-run_*_all.deb \
+            openmpi-bin libopenmpi-dev mpich libmpich-dev man-db
+        cp qemu-test/programs/mpi_check.c ~
+        cd; rm -rf softhca; sudo rm /etc/sudoers.d/user
+        man softhca-run | head -n 1
+        for mpi in openmpi mpich; do
+            mpicc.$mpi mpi_check.c -o check
+            softhca-run --nodes 4 --require-traffic --timeout 600 -- mpirun.$mpi -np 4 ./check
+        done
+    """)
+    assert "SOFTHCA-RUN(1)" in output
+    assert sorted(re.findall(r"on (node\d) is right", output)) == sorted(["node1", "node2", "node3", "node4"] * 2)
+
+
+@pytest.mark.full
 def test_dkms_builds_for_the_newest_kernel_and_skips_preempt_rt():
     output = on_host(ROOT / "scripts/in-fresh-debian", "trixie", """
         sed -n 's/ trixie / trixie-backports /p' /etc/apt/sources.list | sudo tee /etc/apt/sources.list.d/backports.list

@@ -4,6 +4,7 @@
 import atexit
 import fcntl
 import functools
+import hashlib
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+MODULE_SOURCES = ("Kbuild", "scripts/probe*", "scripts/build-module", "shim/**/*", "core/**/*", "hw/**/*", "uapi/*",
+                  "kunit/*", "kunit/support/*")
 
 
 class BuildFailed(Exception):
@@ -102,14 +105,33 @@ class Module:
         return cls(path, tuple(on_host("modinfo", "-F", "depends", path).replace(",", " ").split()))
 
 
+def _digest_of_module(kernel_name: str) -> str:
+    """Covers all that goes into it, so that a module can be used again without asking make, which takes seconds."""
+    digest = hashlib.sha256(str(kernel(kernel_name).image.stat().st_mtime_ns).encode())
+    for pattern in MODULE_SOURCES:
+        for path in sorted(path for path in ROOT.glob(pattern) if path.is_file()):
+            digest.update(bytes(path.relative_to(ROOT)) + path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
 @functools.cache
 def _try_module(kernel_name: str, kunit: bool) -> Module | BuildFailed:
-    path = scratch() / f"{kernel(kernel_name).directory.name}{'-kunit' if kunit else ''}" / "softhca.ko"
-    path.parent.mkdir(exist_ok=True)
-    try:
-        on_host(ROOT / "scripts/build-module", kernel_name, path, f"SOFTHCA_KUNIT={int(kunit)}")
-    except BuildFailed as failure:
-        return failure
+    variant = f"{kernel(kernel_name).directory.name}{'-kunit' if kunit else ''}"
+    path, kept = scratch() / variant / "softhca.ko", BUILD_DIR / "modules" / variant
+    for directory in (path.parent, kept):
+        directory.mkdir(parents=True, exist_ok=True)
+    current = kept / _digest_of_module(kernel_name)
+    with open(kept.with_name(f"{variant}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not current.exists():
+            try:
+                on_host(ROOT / "scripts/build-module", kernel_name, kept / "new", f"SOFTHCA_KUNIT={int(kunit)}")
+            except BuildFailed as failure:
+                return failure
+            (kept / "new").rename(current)
+            for old in set(kept.iterdir()) - {current}:
+                old.unlink()
+        shutil.copy(current, path)
     return Module.at(path)
 
 

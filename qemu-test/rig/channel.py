@@ -4,6 +4,7 @@
 import contextlib
 import enum
 import itertools
+import os
 import re
 import socket
 import struct
@@ -14,7 +15,9 @@ from signal import SIGKILL
 from typing import BinaryIO
 
 FRAME = struct.Struct("<4I")
-Kind = enum.IntEnum("Kind", ["SPAWN", "SIGNAL", "READY", "STDOUT", "STDERR", "EXIT"], start=0)
+Kind = enum.IntEnum("Kind", ["SPAWN", "SIGNAL", "STDIN", "READY", "FED", "STDOUT", "STDERR", "EXIT"], start=0)
+MOST_INPUT_BYTES = 1 << 16
+MOST_COMMAND_BYTES = (1 << 17) - 1
 
 
 class CommandFailed(AssertionError):
@@ -46,6 +49,7 @@ class Process:
     def __init__(self, channel: "Channel", job: int, command: str, echo: tuple[BinaryIO, BinaryIO] | None) -> None:
         self.command = command
         self.status: int | None = None
+        self.feeding = False  # Whether the agent still holds some of its input.
         self._channel = channel
         self._job = job
         self._echo = echo
@@ -83,6 +87,12 @@ class Process:
     def signal(self, number: int) -> None:
         self._channel.send(Kind.SIGNAL, self._job, value=number)
 
+    def feed(self, data: bytes) -> None:
+        """Waits until all of `data` is in the pipe of its standard input. Empty data closes that pipe."""
+        self.feeding = True
+        self._channel.send(Kind.STDIN, self._job, payload=data)
+        self._channel.wait_until(lambda: not (data and self.feeding and self.running), None)
+
     def stop(self, number: int = SIGKILL, timeout: float = 30) -> Result:
         self.signal(number)
         return self.wait(timeout, check=False)
@@ -103,6 +113,7 @@ class Channel:
         self._connection = connection
         self._patience = patience
         self._changed = threading.Condition()
+        self._sending = threading.Lock()
         self._jobs = itertools.count()
         self._running: dict[int, Process] = {}
         threading.Thread(target=self._listen, daemon=True).start()
@@ -121,16 +132,22 @@ class Channel:
 
     def send(self, kind: Kind, job: int, value: int = 0, payload: bytes = b"") -> None:
         try:
-            self._connection.sendall(FRAME.pack(kind, job, value, len(payload)) + payload)
+            with self._sending:
+                self._connection.sendall(FRAME.pack(kind, job, value, len(payload)) + payload)
         except OSError as error:
             raise GuestDied("the guest stopped") from error
 
-    def spawn(self, command: str, echo: tuple[BinaryIO, BinaryIO] | None = None) -> Process:
-        """With `echo`, the command's two output streams go to those files as they come, and are not kept."""
+    def spawn(self, command: str, echo: tuple[BinaryIO, BinaryIO] | None = None, fed: bool = False) -> Process:
+        """With `echo`, the command's two output streams go to those files as they come, and are not kept.
+
+        One command at a time can be `fed` its standard input. The others read /dev/null.
+        """
+        if len(payload := os.fsencode(command)) > MOST_COMMAND_BYTES:
+            raise CommandFailed(f"a command and its environment can have at most {MOST_COMMAND_BYTES} bytes")
         job = next(self._jobs)
         with self._changed:
             process = self._running[job] = Process(self, job, command, echo)
-        self.send(Kind.SPAWN, job, payload=command.encode())
+        self.send(Kind.SPAWN, job, fed, payload)
         return process
 
     def running(self) -> list[Process]:
@@ -145,6 +162,8 @@ class Channel:
                 with self._changed:
                     if kind == Kind.READY:
                         self._ready = True
+                    elif kind == Kind.FED:
+                        self._running[job].feeding = False
                     elif kind == Kind.EXIT:
                         self._running.pop(job).status = value
                     else:

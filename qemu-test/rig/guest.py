@@ -50,6 +50,7 @@ class Guest:
 
     def __init__(self, machine: Machine = Machine(), cable: socket.socket | None = None) -> None:
         self.machine = machine
+        self.repeatable = True  # Whether its work could start again in another guest.
         self._deferred: list[str] = []
         self._syncs = itertools.count()
         for attempts_left in reversed(range(BOOT_ATTEMPTS)):
@@ -73,6 +74,7 @@ class Guest:
             command = command_line(self.machine, directory, theirs.fileno(), cable.fileno() if cable else None)
             self._qemu = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", *command],
                                           stdin=None if self.machine.terminal else subprocess.DEVNULL,
+                                          start_new_session=not self.machine.terminal,  # Ctrl-C is for us alone.
                                           pass_fds=[end.fileno() for end in (theirs, cable) if end])
         self._channel = Channel(ours, self.machine.patience)
         self._channel.wait_for_agent(120)
@@ -100,11 +102,11 @@ class Guest:
         self._qemu.wait()
 
     def start(self, command: str, namespace: str | None = None,
-              echo: tuple[BinaryIO, BinaryIO] | None = None) -> Process:
+              echo: tuple[BinaryIO, BinaryIO] | None = None, fed: bool = False) -> Process:
         """Starts a /bin/sh script, as root and under `set -e`, in a network namespace if one is named."""
         script = f"set -e; {command.strip()}"
         process = self._channel.spawn(f"exec ip netns exec {namespace} sh -c {shlex.quote(script)}" if namespace
-                                      else script, echo)
+                                      else script, echo, fed)
         process.command = command.strip()
         return process
 

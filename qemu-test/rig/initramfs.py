@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Packs the initramfs: busybox, boot/init, the agent and the modules that it takes to mount the host's files."""
+"""Packs the initramfs: busybox, what is in boot/, and the modules that it takes to mount the host's files."""
 
 import hashlib
 import shutil
@@ -28,7 +28,7 @@ def _copy_modules(kernel: Kernel, directory: Path) -> None:
 
 
 def _common_part(kernel: Kernel, work: Path) -> bytes:
-    sources = b"".join(path.read_bytes() for path in (Path(__file__), BOOT / "init", BOOT / "agent.c"))
+    sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(BOOT.iterdir())))
     sources += str(kernel.image.stat().st_mtime_ns).encode()  # A user's tree can be built again.
     cached = CACHE / "initramfs" / f"{kernel.directory.name}-{hashlib.sha256(sources).hexdigest()[:12]}"
     if not cached.exists():
@@ -41,7 +41,8 @@ def _common_part(kernel: Kernel, work: Path) -> bytes:
             busybox, compiler = Path(on_host("sh", "-c", "command -v busybox")), "gcc"
         shutil.copy(busybox, tree / "bin")
         shutil.copy(BOOT / "init", tree)
-        on_host(compiler, "-O2", "-Wall", "-Wextra", "-s", "-o", tree / "agent", BOOT / "agent.c")
+        for source in BOOT.glob("*.c"):
+            on_host(compiler, "-O2", "-Wall", "-Wextra", "-s", "-o", tree / source.stem, source)
         _copy_modules(kernel, tree / "modules")
         (work / "whole").write_bytes(_pack(tree))
         (work / "whole").replace(cached)

@@ -39,6 +39,7 @@ class Machine:
     kernel_arguments: str = ""
     writable: tuple[Path, ...] = ()  # Host directories in which the guest's writes last.
     terminal: bool = False  # Attaches this process's terminal as /dev/hvc0.
+    hosts_programs: bool = False  # Even with a kernel of another suite, which comes with its own.
     nic: str = "virtio-net-pci"  # The QEMU device at the end of a cable.
 
     @property
@@ -106,10 +107,10 @@ class Export:
         return f"{'overlay' if self.overlaid else 'plain'} {tag} {options} {self.target}"
 
 
-def _exports(kernel: artifacts.Kernel, writable: list[Path]) -> list[Export]:
-    root = Path("/")
+def _exports(machine: Machine, writable: list[Path]) -> list[Export]:
+    kernel, root = artifacts.kernel(machine.kernel), Path("/")
     exports = [Export(root, root, overlaid=True)]
-    if kernel.user_space != root:
+    if kernel.user_space != root and not machine.hosts_programs:
         exports += [Export(kernel.user_space / part, root / part, overlaid=True) for part in ("usr", "etc")]
     exports += [Export(kernel.modules, root / "lib/modules" / kernel.release),
                 Export(artifacts.scratch(), artifacts.scratch())]
@@ -133,7 +134,7 @@ def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int
 
     (directory / "share").mkdir()
     mounts = []
-    for number, export in enumerate(_exports(kernel, [directory / "share", *machine.writable])):
+    for number, export in enumerate(_exports(machine, [directory / "share", *machine.writable])):
         command += export.option(f"export{number}")
         mounts.append(export.mount(f"export{number}"))
     initramfs.write(directory / "initramfs", kernel, mounts)

@@ -157,11 +157,12 @@ def _add_devices(pair: Pair) -> None:
 
 def connect(guest: Guest, server: str | None = "softhca", client: str | None = "", *, mtu: int = 1500,
             split: bool = False, loss: float = 0, netem: str | None = None, one_namespace: bool = False,
-            parameters: dict[str, object] | None = None, all_providers: bool = False) -> Pair:
+            parameters: dict[str, object] | None = None, all_providers: bool = False, switched: bool = False) -> Pair:
     """Makes a veth pair with a device of the given link type at each end; the client's is by default the server's.
 
     Each end gets a namespace of its own, except that in-tree drivers go in the initial one, where every kernel's
-    work, and that `one_namespace` puts both ends there. `parameters` are the module's.
+    work, and that `one_namespace` puts both ends there. `parameters` are the module's. With `netem` or
+    `switched`, a bridge lies between the ends.
     """
     def endpoint(number: int, role: str, link_type: str | None) -> Endpoint:
         initial = one_namespace or link_type in IN_TREE_MODULES
@@ -172,7 +173,7 @@ def connect(guest: Guest, server: str | None = "softhca", client: str | None = "
         guest.load(parameters)
     if not all_providers and (providers := {PROVIDERS[end.link_type] for end in pair.ends if end.link_type}):
         guest.only_providers(*providers)
-    _lay_cable(pair, mtu, through_switch=netem is not None)
+    _lay_cable(pair, mtu, through_switch=switched or netem is not None)
     for end in pair.ends:
         end.bring_up(mtu)
     if not any(end.namespace for end in pair.ends):

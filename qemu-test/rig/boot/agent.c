@@ -4,6 +4,7 @@
 
 #define _GNU_SOURCE
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
@@ -12,16 +13,17 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum Kind { kSpawn, kSignal, kReady, kStdout, kStderr, kExit };
-enum { kMaxJobs = 256, kMaxPayload = 1 << 17, kChunk = 16384 };
+enum Kind { kSpawn, kSignal, kStdin, kReady, kFed, kStdout, kStderr, kExit };
+enum { kMaxJobs = 256, kMaxPayload = 1 << 17, kMaxInput = 1 << 16, kChunk = 16384 };
 
 struct Frame {
     uint32_t kind;
     uint32_t job;
-    uint32_t value;  // A signal number or an exit status.
+    uint32_t value;  // Whether the host will feed a new job, a signal number or an exit status.
     uint32_t length;
 };
 
@@ -32,12 +34,19 @@ struct Job {
 
 static int port;
 static struct Job jobs[kMaxJobs];
-// The port, the children's signals, then two pipes for each job.
-static struct pollfd watched[2 + 2 * kMaxJobs];
+// The port, the children's signals, the pipe of `input` while it has bytes left, then two pipes for each job.
+static struct pollfd watched[3 + 2 * kMaxJobs];
+
+// The standard input of the one job that the host feeds. The host sends more only after kFed.
+static struct {
+    int pipe;
+    uint32_t job, begin, end;
+    char bytes[kMaxInput];
+} input = {.pipe = -1};
 
 static struct pollfd* pipe_of(int slot, int stream)
 {
-    return &watched[2 + 2 * slot + stream];
+    return &watched[3 + 2 * slot + stream];
 }
 
 static void receive(void* buffer, size_t length)
@@ -60,7 +69,44 @@ static void report(struct Frame frame, const void* payload)
     transmit(payload, frame.length);
 }
 
-static void spawn(uint32_t id, char* command)
+// Any user may open it again, as /dev/stdout for instance.
+static void make_pipe(int ends[2], int ours)
+{
+    if (pipe2(ends, O_CLOEXEC) != 0 || fchmod(ends[0], 0666) != 0 || fcntl(ends[ours], F_SETFL, O_NONBLOCK) != 0)
+        err(1, "pipe");
+}
+
+static void end_input(void)
+{
+    close(input.pipe);
+    input.pipe = watched[2].fd = -1;
+}
+
+// If the job has closed its end, the host is left waiting, and so reads no more.
+static void feed(void)
+{
+    const ssize_t done = write(input.pipe, input.bytes + input.begin, input.end - input.begin);
+    if (done < 0 && errno != EAGAIN)
+        end_input();
+    if (done > 0 && (input.begin += done) == input.end) {
+        watched[2].fd = -1;
+        report((struct Frame){.kind = kFed, .job = input.job}, NULL);
+    }
+}
+
+static void take_input(struct Frame frame, const char* payload)
+{
+    if (frame.job != input.job)
+        return;
+    if (frame.length == 0 || frame.length > kMaxInput)
+        return end_input();
+    memcpy(input.bytes, payload, frame.length);
+    input.begin = 0;
+    input.end = frame.length;
+    watched[2].fd = input.pipe;
+}
+
+static void spawn(uint32_t id, char* command, int fed)
 {
     int slot = 0;
     while (jobs[slot].pid != 0)
@@ -71,11 +117,17 @@ static void spawn(uint32_t id, char* command)
     posix_spawn_file_actions_init(&actions);
     int pipes[2][2];
     for (int stream = 0; stream < 2; ++stream) {
-        if (pipe2(pipes[stream], O_CLOEXEC) != 0)
-            err(1, "pipe");
-        fcntl(pipes[stream][0], F_SETFL, O_NONBLOCK);
+        make_pipe(pipes[stream], 0);
         pipe_of(slot, stream)->fd = pipes[stream][0];
         posix_spawn_file_actions_adddup2(&actions, pipes[stream][1], STDOUT_FILENO + stream);
+    }
+    int feeding[2] = {-1, -1};
+    if (fed) {
+        make_pipe(feeding, 1);
+        end_input();
+        input.pipe = feeding[1];
+        input.job = id;
+        posix_spawn_file_actions_adddup2(&actions, feeding[0], STDIN_FILENO);
     }
 
     posix_spawnattr_t attributes;
@@ -89,6 +141,7 @@ static void spawn(uint32_t id, char* command)
     jobs[slot].id = id;
 
     posix_spawn_file_actions_destroy(&actions);
+    close(feeding[0]);
     close(pipes[0][1]);
     close(pipes[1][1]);
 }
@@ -103,10 +156,10 @@ static void serve_request(void)
     receive(payload, frame.length);
     payload[frame.length] = '\0';
 
-    if (frame.kind == kSpawn) {
-        spawn(frame.job, payload);
-        return;
-    }
+    if (frame.kind == kSpawn)
+        return spawn(frame.job, payload, (int)frame.value);
+    if (frame.kind == kStdin)
+        return take_input(frame, payload);
     for (int slot = 0; slot < kMaxJobs; ++slot)
         if (jobs[slot].pid != 0 && jobs[slot].id == frame.job)
             kill(-jobs[slot].pid, (int)frame.value);
@@ -139,6 +192,8 @@ static void finish(int slot, int status)
             continue;
         close_pipe(slot, stream);
     }
+    if (jobs[slot].id == input.job)
+        end_input();
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     report((struct Frame){.kind = kExit, .job = jobs[slot].id, .value = code}, NULL);
     jobs[slot].pid = 0;
@@ -179,6 +234,7 @@ int main(void)
     const nfds_t count = sizeof watched / sizeof *watched;
     for (nfds_t i = 0; i < count; ++i)
         watched[i] = (struct pollfd){.fd = -1, .events = POLLIN};
+    watched[2].events = POLLOUT;
     watched[0].fd = port = open_port();
     watched[1].fd = signalfd(-1, &children, SFD_CLOEXEC);
     report((struct Frame){.kind = kReady}, NULL);
@@ -190,6 +246,8 @@ int main(void)
             for (int stream = 0; stream < 2; ++stream)
                 if (pipe_of(slot, stream)->revents != 0)
                     relay(slot, stream);
+        if (watched[2].revents != 0)
+            feed();
         if (watched[1].revents != 0)
             reap(watched[1].fd);
         if (watched[0].revents != 0)

@@ -142,7 +142,7 @@ def test_traffic_class_hop_limit_and_a_port_for_each_flow(connect):
     capture = pair.server.start(f"tcpdump -nvli {pair.server.netdev} udp dst port 4791 and src {pair.client.ipv4}")
     capture.wait_for("listening on")
     pair.run("ib_write_bw -d {device} -x {gid} -F -s 64 -n 5 -q 4 --tclass 104")
-    capture.wait_for(r"(?s)(tos 0x68, ttl 9.*){4}")
+    capture.wait_for(r"(?s)(tos 0x6a,ECT\(0\), ttl 9.*?){4}")
     assert len(set(re.findall(rf"{pair.client.ipv4}\.(\d+) >", capture.so_far().stdout))) == 4
 
 

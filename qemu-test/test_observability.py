@@ -59,7 +59,7 @@ def test_tracepoints(guest, connect):
     pingpong(pair, "ibv_rc_pingpong -e")
     trace = guest.run(f"cat {TRACING}/trace").stdout
     for event in (r"post: hca1 qpn=\d+ opcode=2 flags=0x2 length=4096", r"packet_out: hca1 qpn=\d+ opcode=0x00",
-                  r"packet_in: hca0 qpn=\d+ opcode=0x02", r"retry: hca1 .* cause=sequence NAK",
+                  r"packet_in: hca0 qpn=\d+ opcode=0x02", r"retry: hca1 .* cause=selective repeat",
                   r"state: hca0 qpn=\d+ RTR -> RTS", r"completion: hca0 qpn=\d+ opcode=128 status=0 length=4096"):
         assert re.search(f"softhca_{event}", trace), event
 
@@ -67,7 +67,8 @@ def test_tracepoints(guest, connect):
 def test_tshark_decodes_traffic_within_one_device(guest, connect):
     pair = connect(parameters={"gso": 0})
     pair.client = pair.server
-    capture = pair.server.start(f"tcpdump -Z root -i any -c 12 -w - udp port 4791 >{guest.share}/roce.pcap")
+    not_negotiating = "udp port 4791 and udp[8] != 0x64"
+    capture = pair.server.start(f"tcpdump -Z root -i any -c 12 -w - '{not_negotiating}' >{guest.share}/roce.pcap")
     capture.wait_for("listening on")
     cases.run(pair, "transfers", "small_and_medium")
     capture.wait()

@@ -46,7 +46,9 @@ def test_traffic_that_gro_merges(lab, name):
     topology = getattr(topologies, name)(lab)
     check(topology)
     counters = topology.server.counters()
-    assert counters["rx_batches"] * 4 < counters["rx_packets"] <= topology.client.traffic()["tx_packets"]
+    assert counters["rx_batches"] * 4 < counters["rx_packets"]
+    # The server also hears its own multicast.
+    assert topology.client.traffic()["tx_packets"] == pytest.approx(counters["rx_packets"], rel=0.01)
 
 
 @pytest.mark.full

@@ -27,11 +27,19 @@ constexpr std::pair<hca_operation, Text> kOperations[] = {
     {HCA_FAST_REG, "fast-register"},
 };
 
-void describe_send(TextWriter& line, const SendEntry& entry)
+// Like the hardware's, most rings do not have the wr_id. Their provider keeps it.
+void describe_request(TextWriter& line, const Endpoint& ep, Text name, u64 wr_id, u32 bytes)
+{
+    line << " request="sv << name;
+    if (ep.device.format.rings_have_wr_id)
+        line << " wr_id="sv << Hex{wr_id};
+    line << " bytes="sv << u64{bytes};
+}
+
+void describe_send(TextWriter& line, const Endpoint& ep, const SendEntry& entry)
 {
     const hca_work& work = entry.work();
-    line << " request="sv << look_up(kOperations, work.operation, "unknown"sv) << " wr_id="sv << Hex{work.wr_id}
-         << " bytes="sv << u64{entry.request.length};
+    describe_request(line, ep, look_up(kOperations, work.operation, "unknown"sv), work.wr_id, entry.request.length);
     if (entry.is(kWrites | kAnsweredOperations))
         line << " remote_address="sv << Hex{work.remote_address} << " rkey="sv << Hex{work.rkey};
     line << " status="sv << vocabulary::name_of(vocabulary::kStatuses, u32{entry.request.status});
@@ -58,12 +66,11 @@ void describe_refusal(TextWriter& line, const KeyRefusal& refusal)
     line << "type="sv << vocabulary::name_of(vocabulary::kTypes, type_bit(ep.traits.type)) << " cause=\""sv << cause
          << "\""sv;
     if (culprit.send != nullptr)
-        describe_send(line, *culprit.send);
+        describe_send(line, ep, *culprit.send);
     if (culprit.peers_operation)
         line << " peers_request="sv << look_up(kOperations, *culprit.peers_operation, "unknown"sv);
     if (culprit.took_receive)
-        line << " request=receive wr_id="sv << Hex{ep.receive.request().wr_id} << " bytes="sv
-             << u64{ep.receive.length()};
+        describe_request(line, ep, "receive"sv, ep.receive.request().wr_id, ep.receive.length());
     if (culprit.by_key)
         describe_refusal(line, ep.key_refusal);
     const bool has_peer = ep.traits.connected() && ep.attr.dest_qp_num != 0;

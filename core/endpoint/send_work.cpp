@@ -207,7 +207,8 @@ void fail_oldest_by_nak(Run& run, u8 syndrome)
 }
 
 // An adapter starts the timer when a packet reaches the wire. We can only see whether any is still queued, so the timer
-// starts again while one is, and once more afterwards. A netdev that never sends must still end in an error.
+// starts again while one is, and once more afterwards. A queue further on counts too, if other QPs show it.
+// A netdev that never sends must still end in an error.
 bool timed_out(Run& run)
 {
     constexpr u8 kMostExcusedTimeouts = 64;
@@ -215,7 +216,9 @@ bool timed_out(Run& run)
     if (!budget.timeout.expire(run.now)) [[likely]]
         return false;
     const bool queued = env_queued_bytes(run.ep.owner) != 0;
-    if ((std::exchange(budget.was_queued, queued) || queued) && budget.excused_timeouts < kMostExcusedTimeouts) {
+    const bool excused =
+        std::exchange(budget.was_queued, queued) || queued || run.ep.path.is_queued(run.now, run.ep.ack_timeout());
+    if (excused && budget.excused_timeouts < kMostExcusedTimeouts) {
         ++budget.excused_timeouts;
         budget.timeout.set(run.now + run.ep.ack_timeout());
         return false;

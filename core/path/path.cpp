@@ -57,8 +57,12 @@ bool Path::settle(Instant now, u32 in_flight, Continuing continuing, Counters co
 {
     in_flight_ = in_flight;
     quiet_since_ = in_flight == 0 ? kNever : min(quiet_since_, now);
-    if (now >= deadline()) [[unlikely]]
-        stall(now, counters);
+    if (now >= deadline()) [[unlikely]] {
+        if (is_queued(now, kLongestSilence))
+            excused_until_ = now + kLongestSilence / 2;
+        else
+            stall(now, counters);
+    }
     if (continuing == Continuing::kNo || stalled_)
         credit_ = 0;
     if (stalled_ || (owed_ == in_flight + credit_ && !outstanding_ && news_.delivered == 0 && news_.rtt == 0))
@@ -69,8 +73,15 @@ bool Path::settle(Instant now, u32 in_flight, Continuing continuing, Counters co
 
 Instant Path::deadline() const
 {
-    return quiet_since_ == kNever || (stalled_ && !refused_) ? kNever
-                                                             : quiet_since_ + max(kLongestSilence, 4 * smoothed_rtt_);
+    if (quiet_since_ == kNever || (stalled_ && !refused_))
+        return kNever;
+    return max(quiet_since_ + max(kLongestSilence, 4 * smoothed_rtt_), excused_until_);
+}
+
+bool Path::is_queued(Instant now, Nanoseconds period) const
+{
+    const Instant recently{now.since_boot - min(period, now.since_boot)};
+    return quiet_since_ != kNever && peer_->is_behind(quiet_since_, max(quiet_since_, recently));
 }
 
 void Path::stall(Instant now, Counters counters)

@@ -64,6 +64,10 @@ public:
     // Until the peer answers, the QP sends one packet for each retry or long silence, and takes none of the window.
     void stall(Instant now, Counters counters);
 
+    // Whether the QP's packets seem to wait in a long queue on the way. They do if the peer has answered other QPs
+    // within `period`, and has yet to reach what those sent after this one fell silent.
+    bool is_queued(Instant now, Nanoseconds period) const;
+
     // These return whether the window shrank.
     bool lost(Instant now, Losses losses, Counters counters);
     bool back_off(Instant now, Congestion sign, Counters counters);
@@ -102,6 +106,7 @@ private:
     bool congested_ = false;
     bool stalled_ = false;
     Instant quiet_since_ = kNever;  // While packets are in flight.
+    Instant excused_until_;
 
     Nanoseconds smoothed_rtt_ = 0;
     Nanoseconds least_rtt_ = 0;

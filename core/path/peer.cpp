@@ -27,8 +27,11 @@ Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
     const Guard guard{lock_};
     if (!line_.empty())
         cwnd_.filled(now);
-    if (trade.rtt != 0)
+    if (trade.rtt != 0) {
         cwnd_.sample(now, trade.rtt);
+        answered_at_ = now;
+        answered_up_to_ = max(answered_up_to_, Instant{now.since_boot - min(trade.rtt, now.since_boot)});
+    }
     if (trade.delivered != 0) {
         cwnd_.delivered(now, trade.delivered);
         heard_at_ = now;
@@ -107,6 +110,12 @@ bool Peer::write_off(Loan& loan, Instant now, Instant since)
     }
     heard_at_ = now;  // Those that fell silent with this QP need not do the same.
     return cwnd_.back_off(now, Congestion::kGoBackN);
+}
+
+bool Peer::is_behind(Instant sent_at, Instant recently)
+{
+    const Guard guard{lock_};
+    return answered_at_ > recently && answered_up_to_ < sent_at;
 }
 
 bool Peer::lost(Instant now, Losses losses)

@@ -62,6 +62,9 @@ public:
     // A QP has heard nothing since `since`, and its loan ends. Returns whether the window shrank.
     bool write_off(Loan& loan, Instant now, Instant since);
 
+    // Whether answers have come after `recently`, but as yet only to packets that were sent before `sent_at`.
+    bool is_behind(Instant sent_at, Instant recently);
+
     bool lost(Instant now, Losses losses);
     bool back_off(Instant now, Congestion sign);
 
@@ -91,6 +94,8 @@ private:
     u32 lent_ = 0;
     u32 overdrafts_ = 0;  // Since a waiting QP was last served.
     Instant heard_at_;
+    Instant answered_at_;
+    Instant answered_up_to_;  // When the latest packet that has been answered was sent.
     WaitList<Loan> line_;
 };
 

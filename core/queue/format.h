@@ -119,6 +119,7 @@ struct Format {
     u32 key_index_end = 1U << 24;
     // If a process can post receives unnoticed, a failed QP must keep looking for some to flush.
     bool receives_ring_doorbell = false;
+    bool rings_have_wr_id = false;
 
     Result<Owned<Context>> (*open)(env_context* owner, Call call);
     QueueFactory& kernel_queues;  // These may be another format's.

@@ -56,8 +56,13 @@ void Target::put_off(Run& run, const Stream& stream, const Verdict& verdict)
         return;
     rules_.reported();
     run.count(verdict.syndrome == kRnrNak ? hca_tx_rnr_naks : hca_tx_seq_naks);
-    if (verdict.syndrome != kRnrNak || !negotiation_.peers_selective())
-        return;
+    if (verdict.syndrome == kRnrNak && negotiation_.peers_selective())
+        rnr_nak_owed_ = &stream;
+}
+
+void Target::send_rnr_nak(Run& run, const Stream& stream)
+{
+    rnr_nak_owed_ = nullptr;
     Framed<wire::Report> headers{stream.header(stream.base(), kRnrNak | run.ep.attr.min_rnr_timer), {}};
     headers.header.flags |= wire::kPutOff;
     (void)run.send(run.ep.packet_for_peer(wire::kAck, stream.psn), {.bytes = bytes_of(headers)});
@@ -123,6 +128,8 @@ void Target::receive_for_reads(Run& run, const Message& message)
 
 void Target::transmit(Run& run)
 {
+    if (rnr_nak_owed_ != nullptr) [[unlikely]]
+        send_rnr_nak(run, *rnr_nak_owed_);
     if (writes_) {
         writes_->grant(run);
         const Verdict* failure = writes_->failure();
@@ -169,6 +176,7 @@ void Target::stop()
     writes_ = {};
     reads_ = {};
     rules_ = {};
+    rnr_nak_owed_ = nullptr;
 }
 
 }  // namespace softhca::tid

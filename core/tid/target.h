@@ -24,6 +24,7 @@ private:
     void receive_for_reads(Run& run, const Message& message);
     void open(Run& run, Stream& stream, const Message& message);
     void put_off(Run& run, const Stream& stream, const Verdict& verdict);
+    void send_rnr_nak(Run& run, const Stream& stream);
     void report_on_reads(Run& run, u8 syndrome);
     void refuse_read(Run& run, const Verdict& verdict);
 
@@ -31,6 +32,7 @@ private:
     Owned<DataReceiver> writes_;
     Owned<DataSender> reads_;
     RuleView rules_;
+    const Stream* rnr_nak_owed_ = nullptr;
     bool reads_reported_ = false;  // Since the initiator's last packet.
 };
 

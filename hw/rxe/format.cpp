@@ -49,4 +49,5 @@ constinit Kernel kernel;
 }  // namespace
 }  // namespace softhca::rxe
 
-constexpr softhca::Format softhca::kRxeFormat = {.info = rxe::kInfo, .open = rxe::open, .kernel_queues = rxe::kernel};
+constexpr softhca::Format softhca::kRxeFormat = {
+    .info = rxe::kInfo, .rings_have_wr_id = true, .open = rxe::open, .kernel_queues = rxe::kernel};

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from rig.endpoint import Endpoint
 from rig.guest import Guest
 
-# These also cover the in-tree driver's names.
-ERROR_COUNTER = re.compile(r"err|drop|exceeded|invalid|nak|retransmit|repaired|duplicate|out_of|overflow|injected")
+# These also cover the in-tree driver's names. rx_drop_qp_state is left out: it moves whenever one end is ready first.
+ERROR_COUNTER = re.compile(r"err|drop(?!_qp_state)|exceeded|invalid|nak|retransmit|repaired|duplicate|out_of|overflow|"
+                           r"injected")
 MOST_SHOWN = 8
 
 Record = dict[str, str | int | float]
@@ -52,11 +53,11 @@ def error_counters(guest: Guest, ends: Sequence[Endpoint]) -> dict[str, dict[str
 def waiting(guest: Guest, ends: Sequence[Endpoint]) -> list[Record]:
     """Every QP but QP1. iproute2 repeats a name in the JSON of a driver's fields, so this reads its text."""
     records: list[Record] = []
-    for line in "".join(_in_each_namespace(guest, ends, "rdma -o -dd resource show qp")).split("link ")[1:]:
+    for line in "".join(_in_each_namespace(guest, ends, "rdma -dd resource show qp")).split("link ")[1:]:
         patterns = {"device": r"^(\S+)/", "qp": r"lqpn (\d+)", "peer_qp": r"rqpn (\d+)", "type": r"type (\w+)",
                     "state": r"state (\w+)", "pid": r"pid (\d+)", "process": r"comm (\S+)",
                     "requests_in_flight": r"drv_requests_in_flight (\d+)",
-                    "waiting_for": r"drv_waiting_for (.*?)\s*(drv_|\\|$)"}
+                    "waiting_for": r"drv_waiting_for (.*?)\s*(drv_|$)"}
         record = {name: _value("", match[1]) for name, pattern in patterns.items()
                   if (match := re.search(pattern, line, re.MULTILINE))}
         if record["type"] != "GSI":
@@ -80,7 +81,8 @@ def _failure(record: Record) -> Iterator[str]:
     if "request" in record:
         remote = " at {remote_address} with rkey {rkey}" if "rkey" in record else ""
         injected = ", failed by a fault rule" if "injected" in record else ""
-        yield ("      its request: {request}, wr_id {wr_id}, of {bytes} bytes" + remote + injected).format_map(record)
+        wr_id = ", wr_id {wr_id}," if "wr_id" in record else ""
+        yield ("      its request: {request}" + wr_id + " of {bytes} bytes" + remote + injected).format_map(record)
     if "check" in record:
         wanted = " for {key_bytes} bytes at {key_address}" if "key_bytes" in record else ""
         region = ", which is {region_bytes} bytes at {region_address}" if "region_bytes" in record else ""

@@ -112,7 +112,7 @@ TEST(Crowd, ManyQpsShareASlowLinkAndNoneDies)
 }
 
 // The first window alone takes longer than a timeout to drain, in a queue that the sender cannot see.
-TEST(Crowd, AFarSlowerLinkCostsSomeRetriesAndNoQp)
+TEST(Crowd, AFarSlowerLinkCostsNoQp)
 {
     for (const Verb verb : {kWrite, kRead}) {
         for (const u64 megabits : {10, 4}) {

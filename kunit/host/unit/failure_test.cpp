@@ -12,6 +12,12 @@ std::string field(const char* name, u64 value)
     return (std::ostringstream{} << ' ' << name << "=0x" << std::hex << value << ' ').str();
 }
 
+// Only the rxe format's rings have it.
+std::string wr_id(u32 format, u64 value)
+{
+    return format == 0 ? field("wr_id", value) : " bytes=";
+}
+
 // Whether the end's host has logged exactly one failure, which has each of `parts` in it.
 testing::AssertionResult logged(const End& end, std::initializer_list<std::string> parts)
 {
@@ -58,8 +64,9 @@ TEST_P(EveryFormat, TheLogSaysWhichCheckAnRkeyFailed)
             pair.client.execute((reading ? read(local, target) : write(local, target)).with_id(0x77));
 
             const std::string request = reading ? "request=read " : "request=write ";
-            EXPECT_TRUE(logged(pair.client, {"type=rc cause=\"the peer refused an rkey or range\" " + request,
-                                             field("wr_id", 0x77), field("rkey", target.key), "status=remote-access"}));
+            EXPECT_TRUE(
+                logged(pair.client, {"type=rc cause=\"the peer refused an rkey or range\" " + request,
+                                     wr_id(format(), 0x77), field("rkey", target.key), "status=remote-access"}));
             EXPECT_TRUE(
                 logged(pair.server, {"peers_" + request, field("key", target.key), check,
                                      field("key_address", target.address) + "key_bytes=" + std::to_string(bytes)}));
@@ -78,7 +85,7 @@ TEST_P(EveryFormat, TheLogSaysWhichLocalBufferWasBad)
             pair.server.receive(sending ? pair.server.expose(300).sge() : too_long, 9);
             Request request = send(sending ? too_long : pair.client.expose(10).sge()).with_id(9);
             pair.client.execute(type == HCA_QP_UD ? pair.client.addressed(request, pair.server) : request);
-            EXPECT_TRUE(logged(end, {sending ? "request=send" : "request=receive", field("wr_id", 9), "key_bytes=200",
+            EXPECT_TRUE(logged(end, {sending ? "request=send" : "request=receive", wr_id(format(), 9), "key_bytes=200",
                                      field("region_address", region.iova) + "region_bytes=100"}));
         }
     }

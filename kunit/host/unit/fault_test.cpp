@@ -103,12 +103,12 @@ TEST(FaultRules, AnswerTidRequestsAsTheyWouldPlainOnes)
         {"nak code=invalid-request opcode=write nth=514", {0, HCA_REMOTE_INVALID_REQUEST, HCA_FLUSHED, 1}},
         {"nak code=remote-operation opcode=6 nth=3", {0, 0, HCA_REMOTE_OPERATION_ERROR, 1}},
         {"nak code=remote-operation opcode=8 nth=2", {0, HCA_REMOTE_OPERATION_ERROR, HCA_FLUSHED, 1}},
-        {"nak code=remote-access opcode=read nth=2", {0, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, 1}},
+        {"nak code=remote-access opcode=read nth=5", {0, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, 1}},
         {"nak code=sequence opcode=write nth=300", {0, 0, 0, 1}},
         {"nak code=sequence opcode=read nth=2", {0, 0, 0, 1}},
         {"rnr opcode=write first=600 limit=2", {0, 0, 0, 2}},
         {"rnr opcode=write first=600", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
-        {"rnr opcode=read first=2", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
+        {"rnr opcode=read first=4", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
     };
     for (const auto& [rule, expected] : cases) {
         const bool reading = std::string{rule}.find("=read") != std::string::npos;

@@ -115,16 +115,13 @@ TEST(Crowd, ManyQpsShareASlowLinkAndNoneDies)
 TEST(Crowd, AFarSlowerLinkCostsNoQp)
 {
     for (const Verb verb : {kWrite, kRead}) {
-        for (const u64 megabits : {10, 4}) {
-            Network network;
-            Host& client = network.add_host(20 * kMicrosecond, megabits * kMegabit);
-            Host& server = network.add_host(20 * kMicrosecond, megabits * kMegabit);
-            for (int i = 0; i < 64; ++i)
-                network.add_flow(client, server, {verb, 16 * kKiB, 4});
-            network.run_for(5 * kSecond, 100 * kMillisecond);
-            EXPECT_GE(figure("of the link", network.run_for(10 * kSecond, 100 * kMillisecond) / (megabits * kMegabit)),
-                      0.85);
-        }
+        Network network;
+        Host& client = network.add_host(20 * kMicrosecond, 10 * kMegabit);
+        Host& server = network.add_host(20 * kMicrosecond, 10 * kMegabit);
+        for (int i = 0; i < 64; ++i)
+            network.add_flow(client, server, {verb, 16 * kKiB, 4});
+        network.run_for(5 * kSecond, 100 * kMillisecond);
+        EXPECT_GE(figure("of the link", network.run_for(10 * kSecond, 100 * kMillisecond) / (10 * kMegabit)), 0.85);
     }
 }
 

@@ -91,18 +91,22 @@ TEST_P(EveryFormat, TheLogSaysWhichLocalBufferWasBad)
     }
 }
 
+constexpr const char* kInvalidationCheck = "only fast registrations and type 2 windows";
+
 TEST(FailureLog, SaysWhyAKeyCouldNotBeInvalidated)
 {
-    const char* check = "only fast registrations and type 2 windows";
-    Pair local{0};
-    local.client.execute(local_invalidate(local.client.expose(1).key));
-    EXPECT_TRUE(logged(local.client, {"request=local-invalidate", check}));
+    Pair pair{0};
+    pair.client.execute(local_invalidate(pair.client.expose(1).key));
+    EXPECT_TRUE(logged(pair.client, {"request=local-invalidate", kInvalidationCheck}));
+}
 
-    Pair remote{0};
-    remote.server.receive({}, 5);
-    remote.client.execute(send({}).invalidating(remote.server.expose(1).key));
-    EXPECT_TRUE(
-        logged(remote.server, {"peers_request=send-with-invalidate request=receive", field("wr_id", 5), check}));
+TEST(FailureLog, SaysWhyThePeerCouldNotInvalidateAKey)
+{
+    Pair pair{0};
+    pair.server.receive({}, 5);
+    pair.client.execute(send({}).invalidating(pair.server.expose(1).key));
+    EXPECT_TRUE(logged(pair.server, {"peers_request=send-with-invalidate request=receive", field("wr_id", 5),
+                                     kInvalidationCheck}));
 }
 
 TEST(FailureLog, HasADeadPeerButNoOrderlyEnd)

@@ -105,8 +105,8 @@ TEST(FailureLog, SaysWhyThePeerCouldNotInvalidateAKey)
     Pair pair{0};
     pair.server.receive({}, 5);
     pair.client.execute(send({}).invalidating(pair.server.expose(1).key));
-    EXPECT_TRUE(logged(pair.server, {"peers_request=send-with-invalidate request=receive", field("wr_id", 5),
-                                     kInvalidationCheck}));
+    EXPECT_TRUE(logged(pair.server,
+                       {"peers_request=send-with-invalidate request=receive", field("wr_id", 5), kInvalidationCheck}));
 }
 
 TEST(FailureLog, HasADeadPeerButNoOrderlyEnd)

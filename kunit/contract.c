@@ -94,11 +94,13 @@ static void a_responder_without_resources_refuses_a_read(struct kunit *test)
 {
 	struct stage *stage = stage_set_up(test, IB_QPT_RC);
 	struct ib_rdma_wr read = stage_request(1, IB_WR_RDMA_READ, NULL);
-	struct ib_qp *qp = stage_create_qp(stage, IB_QPT_RC, stage->cq, NULL);
+	struct ib_qp *requester = stage_create_qp(stage, IB_QPT_RC, stage->cq, NULL);
+	struct ib_qp *responder = stage_create_qp(stage, IB_QPT_RC, stage->cq, NULL);
 
+	stage_connect(stage, requester, responder);
 	stage->responder_resources = 0;
-	stage_connect(stage, qp, qp);
-	stage_post(stage, qp, &read.wr);
+	stage_connect(stage, responder, requester);
+	stage_post(stage, requester, &read.wr);
 	stage_expect(stage, 1, IB_WC_REM_INV_REQ_ERR);
 }
 

@@ -10,7 +10,7 @@ from rig import LINK_TYPES, Guest, Machine, consumers, faults, nvme, volumes
 from rig.volumes import nfs, ninep, rnbd, scsi, smb
 
 EVERY_FORMAT = pytest.mark.parametrize("link_type", LINK_TYPES)
-LOCAL_INV, REG_MR = 7, 32
+RDMA_READ, LOCAL_INV, REG_MR = 4, 7, 32
 
 
 def survives_a_qp_failure(volume):
@@ -116,31 +116,34 @@ def test_9p_mounts_again(kernel, link_type):
         guest.check()
 
 
-@pytest.mark.parametrize("link_type", ["softhca", *(pytest.param(other, marks=pytest.mark.full)
-                                                    for other in LINK_TYPES[1:])])
-def test_nvme_leaves_invalidation_to_the_target(guest, connect, link_type):
-    pair = connect(link_type, one_namespace=True)
-    disk = attach_nvme(pair).path
-    trace = guest.run(f"""
+def opcodes_posted(end, command):
+    trace = end.guest.run(f"""
         cd /sys/kernel/tracing
         echo >trace
         echo 1 >events/softhca/softhca_post/enable
-        dd if={disk} of=/dev/null iflag=direct bs=8k count=200
+        {command}
         echo 0 >events/softhca/softhca_post/enable
         cat trace
     """).stdout
-    posted = [int(opcode) for opcode in re.findall(rf"{pair.client.device} qpn=\d+ opcode=(\d+)", trace)]
+    return [int(opcode) for opcode in re.findall(rf"{end.device} qpn=\d+ opcode=(\d+)", trace)]
+
+
+@pytest.mark.parametrize("link_type", ["softhca", *(pytest.param(other, marks=pytest.mark.full)
+                                                    for other in LINK_TYPES[1:])])
+def test_nvme_leaves_invalidation_to_the_target(connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    disk = attach_nvme(pair).path
+    posted = opcodes_posted(pair.client, f"dd if={disk} of=/dev/null iflag=direct bs=8k count=200")
     assert (posted.count(REG_MR), posted.count(LOCAL_INV)) == (200, 0)
 
 
-def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(guest, connect):
+def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(connect):
     """T4 takes one SGE in a READ. One READ for each page would overflow the byte in which nvmet counts them."""
     pair = connect("softhca-t4", one_namespace=True)
     disk = attach_nvme(pair).path
-    before = pair.client.counters()["rx_read_requests"]
-    guest.run(f"fio --name=large --filename={disk} --direct=1 --rw=write --bs=1M --size=4M --verify=crc32c "
-              "--verify_state_save=0")
-    assert pair.client.counters()["rx_read_requests"] - before == 4
+    posted = opcodes_posted(pair.server, f"fio --name=large --filename={disk} --direct=1 --rw=write --bs=1M --size=4M "
+                                         "--verify=crc32c --verify_state_save=0")
+    assert posted.count(RDMA_READ) == 4
 
 
 @pytest.mark.full

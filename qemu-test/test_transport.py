@@ -55,7 +55,7 @@ def test_a_crowd_survives_a_slow_link(connect, verb):
 def test_no_qp_suffers_for_anothers_peer(connect, trouble):
     pair = connect(one_namespace=True)
     client = pair.client
-    client.run(transport.SHAPE_IPV4.format(netdev=client.netdev))
+    client.run(transport.SHAPE.format(netdev=client.netdev, protocol="ip"))
     crowd = client.start(bench_qps_command(pair, "write 64 262144 2 600"))
     client.wait_until(f"[ $(cat /sys/class/net/{client.netdev}/statistics/tx_bytes) -gt 200000 ]")
     if trouble == "dead":

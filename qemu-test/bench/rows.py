@@ -36,13 +36,16 @@ SPEED, COST, PEER, BAD_LINK, SHORT_MESSAGES, CROWDS = TABLES = (
     "Speed", "Cost and fairness", "With rxe as the peer", "1 MiB on a bad link", "Shorter messages on a bad link",
     "Long paths, crowds and queues")
 
+# In a guest the firewall rule that drops packets costs as much as repairing them. The links that lossy ones are
+# compared with have it too, at a rate that rounds to none.
+NO_LOSS = 1e-9
 BAD_LINKS = {
     "whole": ("clean, batches whole", Link()),
-    "clean": ("clean", Link(split=True)),
+    "clean": ("clean", Link(loss=NO_LOSS)),
     "loss0.1": ("0.1% loss", Link(loss=0.1)),
     "loss1": ("1% loss", Link(loss=1)),
     "loss5": ("5% loss", Link(loss=5)),
-    "delay": ("1 ms each way", Link(netem="delay 1ms")),
+    "delay": ("1 ms each way", Link(loss=NO_LOSS, netem="delay 1ms")),
     "delay-loss1": ("1 ms each way, 1% loss", Link(loss=1, netem="delay 1ms")),
     "delay-loss5": ("1 ms each way, 5% loss", Link(loss=5, netem="delay 1ms")),
     "delay-reorder": ("1 ms each way, 10% reordering", Link(netem="delay 1ms reorder 10%")),
@@ -63,7 +66,7 @@ def _bad_link_row(verb: str, size: int, depth: int, condition: str) -> Row:
     large = size == MIB
     what = "WRITE, then SEND" if verb == "mix" else verb.upper()
     figures: tuple[Figure, ...] = _rate(f"{what}, {link_title}" if large else f"{size >> 10} KiB {what}, {link_title}")
-    count_packets = link.loss > 0 or "reorder" in (link.netem or "")
+    count_packets = link.loss > NO_LOSS or "reorder" in (link.netem or "")
     if count_packets:
         figures += (Figure("… packets sent per packet needed", "", False),)
     usual = TRANSPORTS + {"write": ("tid_always", "tcp"), "read": ("tid_always",)}.get(verb if large else "", ())

@@ -10,10 +10,10 @@ from rig import Pair
 PACKET_PAYLOAD = 1024  # The path MTU that a netdev MTU of 1500 allows.
 MEGABIT = 1e6 / 8
 
-SHAPE_IPV4 = """
+SHAPE = """
 tc qdisc add dev {netdev} root handle 1: prio bands 2 priomap 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0
 tc qdisc add dev {netdev} parent 1:2 netem rate 10mbit limit 100000
-tc filter add dev {netdev} parent 1: protocol ip u32 match u32 0 0 flowid 1:2
+tc filter add dev {netdev} parent 1: protocol {protocol} u32 match u32 0 0 flowid 1:2
 """
 
 
@@ -52,24 +52,24 @@ def crowd(verb: str, megabits: int) -> Measure:
 
 
 def _round_trip(pair: Pair, seconds: int) -> float | None:
-    """In microseconds, over IPv6. None if the connection died."""
+    """In microseconds, over IPv4. None if the connection died."""
     if _is_tcp(pair):
-        server = pair.serve("sockperf server --tcp -i {address}", ipv6=True)
-        report = pair.client.run(f"sockperf ping-pong --tcp -i {pair.server.ipv6} -m 64 -t {seconds} --full-rtt").stdout
+        server = pair.serve("sockperf server --tcp -i {address}")
+        report = pair.client.run(f"sockperf ping-pong --tcp -i {pair.server.ipv4} -m 64 -t {seconds} --full-rtt").stdout
         server.stop()
         return float(re.findall(r"Round trip is ([\d.]+)", report)[0])
-    stream = bench_qps(pair, f"write 1 64 1 {seconds}", ipv6=True)
+    stream = bench_qps(pair, f"write 1 64 1 {seconds}")
     return None if stream["dead"] else 1e6 * stream["seconds"] / max(1, stream["messages"])
 
 
 def beside_a_slow_peer(pair: Pair, seconds: int) -> Figures:
-    pair.client.run(SHAPE_IPV4.format(netdev=pair.client.netdev))
+    pair.client.run(SHAPE.format(netdev=pair.client.netdev, protocol="ipv6"))
     alone = _round_trip(pair, seconds)
     before = pair.server.traffic()["rx_bytes"]
     if _is_tcp(pair):
-        others = list(pair.start("iperf3 -s -1", "iperf3 -c {peer} -P 64 -t 600"))
+        others = list(pair.start("iperf3 -s -1", "iperf3 -c {peer} -P 64 -t 600", ipv6=True))
     else:
-        others = [pair.client.start(bench_qps_command(pair, "write 64 262144 2 600"))]
+        others = [pair.client.start(bench_qps_command(pair, "write 64 262144 2 600", ipv6=True))]
     pair.server.wait_until(f"[ $(cat /sys/class/net/{pair.server.netdev}/statistics/rx_bytes) -gt {before + 200_000} ]")
     beside = _round_trip(pair, seconds)
     for process in others:

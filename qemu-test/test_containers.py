@@ -49,7 +49,7 @@ def prepare_podman(guest):
             [engine] 'runtime = "crun"' 'cgroup_manager = "cgroupfs"' 'events_logger = "none"' >containers.conf
         mkdir root; ln -s usr/bin usr/lib usr/lib64 root; tar -C root -cf image.tar .""")
     guest.defer("podman rm --all --force --time 0; umount --lazy /etc/containers /var/lib/containers")
-    guest.run("podman import --change 'CMD=[\"/bin/sleep\", \"inf\"]' /etc/containers/image.tar localhost/image",
+    guest.run("podman import --change 'CMD [\"/bin/sleep\", \"inf\"]' /etc/containers/image.tar localhost/image",
               timeout=180)
 
 
@@ -151,7 +151,7 @@ def test_a_datagram_for_one_pod_does_not_reach_a_qp_of_another(lab):
     index = re.search(rf"GID\[ *(\d+)\]:\s+::ffff:{client.addresses[0]}", client.run("ibv_devinfo -v").stdout)[1]
     command = f"ib_send_bw -c UD -d hca0 -x {index} -F -s 64 -n 5"
     Pair(server, client).start(command, f"{command} {server.addresses[0]}")
-    server.wait_until("grep -qx 5 /sys/class/infiniband/hca0/ports/1/hw_counters/rx_drop_wrong_peer")
+    lab.guest.wait_until("grep -qx 5 /sys/class/infiniband/hca0/ports/1/hw_counters/rx_drop_wrong_peer")
 
 
 @pytest.mark.kernels("6.12", full=["debug"])

@@ -93,7 +93,7 @@ def change_the_gateway(lab, server):
     lab.side(9, "router", "port0", "none")
     lab.ip("router", "address del 2001:db8::9/64 dev port0", "address flush dev port0 to 198.18.0.0/24",
            "address add 198.18.0.10/24 dev port0")
-    lab.ip("server", "route replace default via 198.18.0.10", "route replace default via 2001:db8::a",
+    lab.ip("server", "route replace default via 198.18.0.10", "route replace default via 2001:db8::10",
            "neighbour flush dev veth0")
     return server
 

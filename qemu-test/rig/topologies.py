@@ -214,7 +214,7 @@ def macvlan_beside_its_parent(lab: Lab) -> Topology:
     return Topology(lab.side(0, "server", "top", "hca0"), client)
 
 
-def bond(lab: Lab, kind: str = "bond mode active-backup", active: int | None = 1) -> Topology:
+def bond(lab: Lab, kind: str = "bond mode active-backup miimon 100", active: int | None = 1) -> Topology:
     """Each of the server's two slaves has a device, and a cable to the client's bridge."""
     lab.namespaces("server", "client")
     lab.ip("client", "link add switch type bridge mcast_snooping 0")
@@ -233,7 +233,9 @@ def bond(lab: Lab, kind: str = "bond mode active-backup", active: int | None = 1
 def balanced_bond(lab: Lab) -> Topology:
     """Both slaves are active, so the older device has the addresses. A switch would not flood to both."""
     topology = bond(lab, "bond mode balance-xor", None)
-    lab.ip("client", "link set port0 type bridge_slave mcast_flood off")
+    lab.guest.run("nft 'add table netdev once; "
+                  "add chain netdev once in { type filter hook ingress device slave0 priority 0; }; "
+                  "add rule netdev once in meta pkttype multicast udp dport 4791 drop'", "server")
     return topology
 
 

@@ -75,7 +75,10 @@ static unsigned int receive_early(void *unused, struct sk_buff *skb,
 	    !pskb_may_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr)) ||
 	    udp_hdr(skb)->dest != htons(ROCE_V2_UDP_DPORT))
 		return NF_ACCEPT;
-	/* An ipvlan in L3S mode leaves its packets in its parent's namespace until after this hook. */
+	/*
+	 * An ipvlan in L3S mode takes its packets in a hook of its parent's namespace, which may run
+	 * before this one or after it. Only then is skb->dev the ipvlan, and its namespace the right one.
+	 */
 	if (netif_has_l3_rx_handler(skb->dev))
 		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
@@ -83,7 +86,7 @@ static unsigned int receive_early(void *unused, struct sk_buff *skb,
 
 	/* A queued packet is reinjected with bottom halves on. */
 	local_bh_disable();
-	receive(state->net, skb);
+	receive(dev_net(skb->dev), skb);
 	local_bh_enable();
 	return NF_STOLEN;
 }

@@ -38,9 +38,12 @@ def test_both_directions_with_and_without_loss(boot, program, commit):
     for loss in (0, 2):
         pair.set_loss(loss)
         pair.run(f"{program('across')} {{device}} {{gid}}", timeout=180)
-        for end, uses_tid in ((pair.server, True), (pair.client, loss > 0)):
+        for end in pair.ends:
             counters = end.counters()
-            assert (counters["tid_write_requests"] > 0 and counters["tid_read_requests"] > 0) == uses_tid
             assert counters["rx_drop_malformed"] == 0
+            # This code turns to TID RDMA once it has retried, which a busy host can also bring about.
+            retried = counters["retransmitted_packets"] + counters["local_ack_timeout_err"] > 0
+            uses_tid = counters["tid_write_requests"] > 0 and counters["tid_read_requests"] > 0
+            assert uses_tid if end is pair.server or loss else retried or not uses_tid, counters
     assert pair.lost() > 0
     assert pair.client.counters()["tx_sacks"] == 0

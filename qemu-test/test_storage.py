@@ -54,10 +54,10 @@ def test_nvme_target_with_an_srq_reconnects(guest, connect, link_type):
 
 
 @pytest.mark.full
-@pytest.mark.kernels("6.1")
+@pytest.mark.kernels("backports")
 @EVERY_FORMAT
 def test_srp_target_with_an_srq_reconnects(connect, link_type):
-    """6.12's target warns whenever such a channel closes, as it releases a cache that it never made."""
+    """The target of Linux 6 warns whenever such a channel closes, as it releases a cache that it never made."""
     survives_with_an_srq(scsi.attach_srp(connect(link_type, one_namespace=True), use_srq=True))
 
 
@@ -77,17 +77,21 @@ def test_initiator_offers_its_dma_region(guest, connect, attach, module, paramet
 @pytest.mark.kernels("debug")
 @EVERY_FORMAT
 def test_rnbd_fails_over(connect, link_type):
-    """To invalidate after each request, the server needs SEND with immediate, which T4 lacks."""
-    pair = connect(link_type, one_namespace=True)
-    survives_a_qp_failure(rnbd.attach(pair, always_invalidate=link_type != "softhca-t4"))
+    survives_a_qp_failure(rnbd.attach(connect(link_type, one_namespace=True)))
 
 
 @pytest.mark.full
 @pytest.mark.kernels("debug")
 @EVERY_FORMAT
 def test_smb_direct_reconnects(connect, link_type):
+    """Linux's client never wakes a writer whose own SEND has failed. So the server's QP fails, under a single writer."""
     pair = connect(link_type, one_namespace=True)
-    survives_a_qp_failure(smb.attach(pair))
+    volume = smb.attach(pair)
+    with faults.one_qp_failure(pair.server, nth=20):
+        pair.client.run(f"head -c 3M /dev/urandom >/run/written\n"
+                        f"dd if=/run/written of={volume.path} bs=96k oflag=direct conv=notrunc\n"
+                        f"cmp -n 3M /run/written {volumes.BACKING}")
+    volume.write_and_verify()
     counters = pair.client.counters()
     assert counters["rx_read_requests"] > 0 and counters["rx_write_requests"] > 0
 

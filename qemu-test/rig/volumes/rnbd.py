@@ -5,19 +5,33 @@ from rig import consumers
 from rig.pair import Pair
 from rig.volumes import BACKING, Volume, make_backing
 
+# T4 has no SEND with immediate. The server also takes its chunk size for a page size, and irdma has few of those.
+SERVER_OPTIONS: dict[str | None, str] = {"softhca-t4": "always_invalidate=0", "softhca-irdma": "max_chunk_size=2097152"}
+SECOND_ADDRESS = "192.0.2.102"
 
-def attach(pair: Pair, always_invalidate: bool = True) -> Volume:
-    """The session has a path over IPv4 and one over IPv6, so that one can take over from the other."""
+
+def _add_second_address(pair: Pair) -> None:
+    """The client's. IPv6 would not do, as rdma_cm refuses a request that the pair's routing rules send elsewhere."""
+    server, client = pair.ends
+    client.run(f"ip address add {SECOND_ADDRESS}/32 dev {client.netdev}\n"
+               f"ip route add {SECOND_ADDRESS} dev {server.netdev} src {server.ipv4} table 20\n"
+               f"ip rule add pref 20 iif lo to {SECOND_ADDRESS} lookup 20\n"
+               f"ip neighbour replace {SECOND_ADDRESS} lladdr {client.mac} dev {server.netdev} nud permanent")
+    client.guest.defer("ip rule del pref 20")
+    client.wait_until(f"ibv_devinfo -v -d {client.device} | grep -q {SECOND_ADDRESS}")
+
+
+def attach(pair: Pair) -> Volume:
+    """The session has two paths, so that one can take over from the other."""
     guest = pair.server.guest
     make_backing(guest)
     loop = guest.run(f"modprobe loop; losetup --find --show {BACKING}").stdout.strip()
     guest.defer(f"losetup --detach {loop}")
-    guest.run(f"modprobe rtrs_server sess_queue_depth=64 always_invalidate={int(always_invalidate)}")
+    guest.run(f"modprobe rtrs_server sess_queue_depth=32 {SERVER_OPTIONS.get(pair.server.link_type, '')}")
     consumers.load(guest, "rnbd_client", "rnbd_server")
 
-    for end in pair.ends:
-        end.gid_index(ipv6=True)
-    paths = " ".join(f"path=ip:{pair.client.address(ipv6)},ip:{pair.server.address(ipv6)}" for ipv6 in (False, True))
+    _add_second_address(pair)
+    paths = " ".join(f"path=ip:{source},ip:{pair.server.ipv4}" for source in (pair.client.ipv4, SECOND_ADDRESS))
     guest.run(f"echo sessname=softhca {paths} device_path={loop} >/sys/class/rnbd-client/ctl/map_device")
     guest.defer("echo normal >/sys/block/rnbd0/rnbd/unmap_device")
     return Volume(pair, "/dev/rnbd0")

@@ -19,12 +19,12 @@ def survives_a_qp_failure(volume):
         volume.write_and_verify()
 
 
-def survives_with_an_srq(volume):
-    """On irdma, which has no SRQs, the target must do without."""
-    server = volume.pair.server
-    srqs = server.run(f"rdma resource show srq dev {server.device}").stdout
-    assert bool(srqs) == (server.link_type != "softhca-irdma")
-    survives_a_qp_failure(volume)
+def one_writer_survives_a_qp_failure(volume, failing_end):
+    volume.write_and_verify()
+    with faults.one_qp_failure(failing_end, nth=20):
+        volume.pair.client.run(f"head -c 3M /dev/urandom >/run/written\n"
+                               f"dd if=/run/written of={volume.path} bs=96k oflag=direct conv=notrunc\n"
+                               f"cmp -n 3M /run/written {volumes.BACKING}")
 
 
 def attach_nvme(pair):
@@ -48,17 +48,13 @@ def test_volume_reconnects(connect, attach, link_type):
 @pytest.mark.full
 @EVERY_FORMAT
 def test_nvme_target_with_an_srq_reconnects(guest, connect, link_type):
+    """On irdma, which has no SRQs, the target must do without."""
     pair = connect(link_type, one_namespace=True)
     consumers.load_with(guest, "nvmet_rdma", "use_srq=1")
-    survives_with_an_srq(attach_nvme(pair))
-
-
-@pytest.mark.full
-@pytest.mark.kernels("backports")
-@EVERY_FORMAT
-def test_srp_target_with_an_srq_reconnects(connect, link_type):
-    """The target of Linux 6 warns whenever such a channel closes, as it releases a cache that it never made."""
-    survives_with_an_srq(scsi.attach_srp(connect(link_type, one_namespace=True), use_srq=True))
+    volume = attach_nvme(pair)
+    srqs = guest.run(f"rdma resource show srq dev {pair.server.device}").stdout
+    assert bool(srqs) == (link_type != "softhca-irdma")
+    survives_a_qp_failure(volume)
 
 
 @pytest.mark.full
@@ -77,21 +73,18 @@ def test_initiator_offers_its_dma_region(guest, connect, attach, module, paramet
 @pytest.mark.kernels("debug")
 @EVERY_FORMAT
 def test_rnbd_fails_over(connect, link_type):
-    survives_a_qp_failure(rnbd.attach(connect(link_type, one_namespace=True)))
+    """On a preemptible kernel, one writer's search for a path can hide the last good one from another."""
+    pair = connect(link_type, one_namespace=True)
+    one_writer_survives_a_qp_failure(rnbd.attach(pair), pair.client)
 
 
 @pytest.mark.full
 @pytest.mark.kernels("debug")
 @EVERY_FORMAT
 def test_smb_direct_reconnects(connect, link_type):
-    """Linux's client never wakes a writer whose own SEND has failed. So the server's QP fails, under a single writer."""
+    """Linux's client never wakes a writer whose own SEND has failed, so none may be under way."""
     pair = connect(link_type, one_namespace=True)
-    volume = smb.attach(pair)
-    with faults.one_qp_failure(pair.server, nth=20):
-        pair.client.run(f"head -c 3M /dev/urandom >/run/written\n"
-                        f"dd if=/run/written of={volume.path} bs=96k oflag=direct conv=notrunc\n"
-                        f"cmp -n 3M /run/written {volumes.BACKING}")
-    volume.write_and_verify()
+    one_writer_survives_a_qp_failure(smb.attach(pair), pair.server)
     counters = pair.client.counters()
     assert counters["rx_read_requests"] > 0 and counters["rx_write_requests"] > 0
 

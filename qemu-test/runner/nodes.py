@@ -72,4 +72,6 @@ def build(guest: Guest, count: int, link_type: str, mtu: int, lossy: bool) -> li
     for process in [guest.start(_bring_up(node, [other for other in nodes if lossy and other is not node]))
                     for node in nodes]:
         process.wait()
+    if link_type == "rxe":  # It registers its devices in the initial namespace, wherever their netdevs are.
+        guest.run("\n".join(f"rdma dev set {node.device} netns {node.name}" for node in nodes))
     return nodes

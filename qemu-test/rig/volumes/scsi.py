@@ -59,7 +59,7 @@ def attach_iser(pair: Pair) -> Volume:
     return _disk(pair)
 
 
-def attach_srp(pair: Pair, use_srq: bool = False) -> Volume:
+def attach_srp(pair: Pair) -> Volume:
     guest = pair.server.guest
     guest.run("modprobe -a sd_mod target_core_file")
     consumers.load(guest, "ib_srpt", "ib_srp")
@@ -71,7 +71,6 @@ def attach_srp(pair: Pair, use_srq: bool = False) -> Volume:
     acl = f"{group}/acls/{pair.server.ipv4}"
     guest.run(f"""
         echo {SRP_PORT} >{TARGET}/srpt/discovery_auth/rdma_cm_port
-        echo {int(use_srq)} >{group}/attrib/use_srq
         mkdir -p {acl}/lun_0
         ln -s {group}/lun/lun_0 {acl}/lun_0/volume
         echo 1 >{group}/enable

@@ -6,9 +6,11 @@ import re
 import pytest
 
 from rig import LINK_TYPES, nvme, perftest
+from rig.selection import quick
 from rig.volumes import nfs
 
 PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
+USUAL_PERFTESTS = {("RC", "send", "--use-srq"), ("RC", "atomic", "-R"), ("UC", "send", ""), ("UD", "send", "")}
 
 
 def perftest_matrix():
@@ -20,9 +22,9 @@ def perftest_matrix():
                 variants += ["-e"] if verb != "write" else []  # A WRITE completes nothing at its target.
                 variants += ["--use-srq"] if verb == "send" else []
                 for variant in variants:
-                    quick = kind == "bw" and (verb, variant) in (("send", ""), ("send", "--use-srq"), ("atomic", "-R"))
+                    usual = kind == "bw" and (service, verb, variant) in USUAL_PERFTESTS
                     yield pytest.param(f"ib_{verb}_{kind}", f"-c {service} {variant}".strip(),
-                                       marks=() if quick else pytest.mark.full)
+                                       marks=() if usual else pytest.mark.full)
 
 
 @pytest.mark.parametrize("name, options", perftest_matrix())
@@ -31,13 +33,13 @@ def test_perftest(connect, name, options):
     assert (perftest.Bandwidth if name.endswith("bw") else perftest.Latency).of(client).iterations == 200
 
 
-@pytest.mark.parametrize("server, client, success", [
+@pytest.mark.parametrize("server, client, success", quick(2, [
     ("ucmatose -b {address}", "ucmatose -s {peer}", "test complete"),
     ("udaddy -b {address}", "udaddy -s {peer}", "test complete"),
     ("rdma_server", "rdma_client -s {peer}", "end 0"),
     ("rstream -b {address} -S 4096 -I 20 -C 5 -T v", "rstream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
     ("riostream -b {address} -S 4096 -I 20 -C 5 -T v", "riostream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
-], ids=lambda value: value.split()[0])
+]), ids=lambda value: value.split()[0])
 def test_rdmacm_example(connect, server, client, success):
     for result in connect().run(server, client):
         assert success in result.stdout
@@ -54,8 +56,8 @@ def test_multicast_between_hosts(connect):
     assert group not in pair.server.run(membership).stdout
 
 
-@pytest.mark.parametrize("link_type, loss", [
-    ("softhca", 0), ("softhca", 1), ("softhca-irdma", 0), pytest.param("softhca-irdma", 1, marks=pytest.mark.full)])
+@pytest.mark.parametrize("link_type, loss", quick(1, [
+    ("softhca", 1), ("softhca", 0), ("softhca-irdma", 0), ("softhca-irdma", 1)]))
 def test_nvme(connect, link_type, loss):
     pair = connect(link_type, one_namespace=True, loss=loss)
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
@@ -70,6 +72,7 @@ def test_nvme_on_other_kernels(connect, link_type):
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
 
 
+@pytest.mark.full
 def test_nfs(connect):
     nfs.attach(connect(one_namespace=True)).write_and_verify()
 
@@ -87,7 +90,7 @@ def test_ucx(connect_guests):
         assert pair.server.counters()["rx_packets"] >= before + 200
 
 
-@pytest.mark.parametrize("options", ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"])
+@pytest.mark.parametrize("options", quick(1, ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"]))
 def test_libfabric(connect, options):
     pair = connect()
     _, client = pair.run(f"fi_pingpong {options} -c -I 20 -S 65536", timeout=120)

@@ -10,6 +10,7 @@ import pytest
 
 from rig import CommandFailed, Pair, artifacts, topologies
 from rig.lab import MEETINGS, Lab, Side, Topology, Traffic
+from rig.selection import quick
 
 # The image is empty but for these, which the guest lends it.
 LENT = ["/usr", "/etc/libibverbs.d", MEETINGS]
@@ -128,7 +129,7 @@ def test_a_pod_has_its_own_firewall_and_not_the_hosts(guest, lab):
     assert min(in_pod()) > 200
 
 
-@pytest.mark.parametrize("namespace, step", [("other", "rc"), ("other", "ud"), (None, "rc")])
+@pytest.mark.parametrize("namespace, step", quick(1, [("other", "rc"), ("other", "ud"), (None, "rc")]))
 def test_a_pods_address_is_refused_to_others(lab, namespace, step):
     topology = topologies.two_pods_on_the_hosts_device(lab)
     with pytest.raises(CommandFailed, match=os.strerror(errno.EADDRNOTAVAIL)):
@@ -154,6 +155,7 @@ def test_a_datagram_for_one_pod_does_not_reach_a_qp_of_another(lab):
     lab.guest.wait_until("grep -qx 5 /sys/class/infiniband/hca0/ports/1/hw_counters/rx_drop_wrong_peer")
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_the_hosts_device_outlasts_a_busy_pod(guest, lab):
     """Its packets are being delayed and its groups are joined when its netdev is deleted."""

@@ -4,6 +4,7 @@
 import pytest
 
 from rig import LINK_TYPES, cases
+from rig.selection import quick
 
 # Where Linux 6.12's rxe departs from the specification. It has the other cases in common with us.
 RXE_DIFFERS = {
@@ -33,7 +34,7 @@ def test_rxe_gives_the_same_statuses(connect):
 
 
 @pytest.mark.kernels("6.12", full=["debug"])
-@pytest.mark.parametrize("link_type", LINK_TYPES)
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_requests_are_flushed_before_their_device_goes(guest, connect, link_type):
     pair = connect(link_type, one_namespace=True)
     poller = cases.start(pair, "abuse", "only_polls_while_its_device_goes")

@@ -7,10 +7,11 @@ import pytest
 
 from rig import LINK_TYPES, cases, faults, perftest
 from rig.faults import inject
+from rig.selection import quick
 from test_traffic import pingpong
 
 
-@pytest.mark.parametrize("rule, seen_by, counter", [
+@pytest.mark.parametrize("rule, seen_by, counter", quick(3, [
     ("drop opcode=send every=9", "client", "retransmitted_packets"),
     ("drop dir=in opcode=send nth=4", "server", "tx_probes"),
     ("duplicate opcode=send rate=20% seed=3", "server", "duplicate_request"),
@@ -18,7 +19,7 @@ from test_traffic import pingpong
     ("delay us=20000 opcode=0x00 nth=4", "server", "out_of_sequence"),
     ("rnr limit=3", "server", "rnr_nak_retry_err"),
     ("nak code=sequence nth=6", "server", "packet_seq_err"),
-])
+]))
 def test_rc_recovers_from(connect, rule, seen_by, counter):
     pair = connect()
     inject(pair.client, rule)
@@ -28,11 +29,11 @@ def test_rc_recovers_from(connect, rule, seen_by, counter):
     assert pair.client.counters()["injected_faults"] == int(struck[1]) > 0
 
 
-@pytest.mark.parametrize("at, rule, status", [
+@pytest.mark.parametrize("at, rule, status", quick(3, [
     ("server", "nak code=remote-access nth=9", 10), ("server", "nak code=remote-operation", 11),
     ("client", "complete status=retry-exceeded nth=5", 12), ("client", "complete status=local-protection", 4),
     ("client", "raise port-down", 12),
-])
+]))
 def test_a_request_fails(connect, at, rule, status):
     pair = connect()
     _, client = pair.start(perftest.command("ib_write_bw", "-s 1024 -D 30 -u 12"))
@@ -61,7 +62,7 @@ def test_events(connect):
     owner.wait()
 
 
-@pytest.mark.parametrize("link_type", LINK_TYPES)
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_the_nth_verb_fails(connect, link_type):
     """On T4 a doorbell can be a modify_qp, and on irdma a ring is registered as memory. Neither counts."""
     end = connect(link_type).server

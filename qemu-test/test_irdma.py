@@ -47,6 +47,7 @@ def test_a_hundred_thousand_posts(connect):
     cases.run(connect(IRDMA), "irdma_provider", "no_post_is_stranded", prefix="POSTS=100000", timeout=900)
 
 
+@pytest.mark.full
 def test_the_real_driver_leaves_us_alone(guest, connect):
     """It looks devices up by netdev and driver id whenever an address changes."""
     pair = connect(IRDMA, one_namespace=True)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from rig import Endpoint, Pair, cases
+from rig.selection import quick
 from test_traffic import pingpong, rping
 
 
@@ -23,6 +24,7 @@ def move_addresses_to_vlans(pair):
         """)
 
 
+@pytest.mark.full
 def test_addresses_on_a_vlan_above_the_netdev(connect):
     pair = connect()
     move_addresses_to_vlans(pair)
@@ -31,6 +33,7 @@ def test_addresses_on_a_vlan_above_the_netdev(connect):
     rping(pair, ipv6=True)
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_device_on_a_vlan(connect):
     pair = connect(None)
@@ -55,6 +58,7 @@ def test_link_local_peers(connect):
     assert client.stdout.count("ping data") == 3
 
 
+@pytest.mark.full
 def test_routed_peers(guest, connect):
     pair = connect(netem="")
     guest.run("ip link del bridge0; echo 1 >/proc/sys/net/ipv4/ip_forward", "switch")
@@ -67,7 +71,7 @@ def test_routed_peers(guest, connect):
     cases.run(pair, "transfers", "small_and_medium")
 
 
-@pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
+@pytest.mark.parametrize("ipv6", quick(1, [False, True]), ids=["ipv4", "ipv6"])
 def test_two_qps_of_one_device_on_a_dummy_netdev(guest, ipv6):
     guest.run("ip link add dummy1 type dummy")
     end = Endpoint(guest, None, "dummy1", None, 0)
@@ -155,7 +159,7 @@ def test_ecn_marks_are_accepted_and_counted(connect):
     assert counters["np_ecn_marked_roce_packets"] > 0 == counters["rx_icrc_errors"]
 
 
-@pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
+@pytest.mark.parametrize("ipv6", quick(1, [False, True]), ids=["ipv4", "ipv6"])
 def test_the_ecn_bits_of_a_traffic_class_reach_the_peer(connect, ipv6):
     pair = connect()
     command = "ib_send_bw -c UD -d {device} -x {gid} -F -s 64 -n 5 --tclass 107"
@@ -163,6 +167,7 @@ def test_the_ecn_bits_of_a_traffic_class_reach_the_peer(connect, ipv6):
     assert pair.server.counters()["np_ecn_marked_roce_packets"] == 5
 
 
+@pytest.mark.full
 def test_a_qp_with_a_full_queue_does_not_hold_up_another(connect):
     """The first QP's packets wait in a class that hardly moves, until it has used all its allowance."""
     pair = connect()

@@ -64,6 +64,7 @@ def test_tracepoints(guest, connect):
         assert re.search(f"softhca_{event}", trace), event
 
 
+@pytest.mark.full
 def test_tshark_decodes_traffic_within_one_device(guest, connect):
     pair = connect(parameters={"gso": 0})
     pair.client = pair.server

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from rig import LINK_TYPES, cases
+from rig.selection import quick
 from test_traffic import rping
 
 RETRY_EXCEEDED = "status 12"
@@ -23,11 +24,11 @@ def keeps_going(process):
     return process.running
 
 
-@pytest.mark.parametrize("link_type, removal", [
+@pytest.mark.parametrize("link_type, removal", quick(2, [
     *((link_type, "rdma link del hca1") for link_type in LINK_TYPES),
     ("softhca", "ip -n client link del veth1"),
     ("softhca-irdma", "ip netns del client"),
-])
+]))
 def test_a_stopped_process_does_not_delay_removal(guest, connect, link_type, removal):
     pair = connect(link_type)
     holder = cases.start(pair, "abuse", "outlives_its_device")
@@ -52,6 +53,7 @@ def test_unloading_rxe_takes_our_devices_harmlessly(guest, connect):
     rping(pair)
 
 
+@pytest.mark.full
 def test_a_short_outage_is_survived_and_a_long_one_is_reported(connect):
     pair = connect()
     process = stream(pair)
@@ -62,8 +64,8 @@ def test_a_short_outage_is_survived_and_a_long_one_is_reported(connect):
     assert pair.client.counters()["req_transport_retries_exceeded"] == 1
 
 
-@pytest.mark.parametrize("change, counter", [("ip link set veth1 mtu 800", "tx_drop_mtu"),
-                                             ("ip address flush dev veth1", "tx_drop_no_route")])
+@pytest.mark.parametrize("change, counter", quick(1, [
+    ("ip link set veth1 mtu 800", "tx_drop_mtu"), ("ip address flush dev veth1", "tx_drop_no_route")]))
 def test_a_change_under_traffic_fails_with_its_cause(connect, change, counter):
     pair = connect()
     process = stream(pair, "writes_until_failure")
@@ -73,6 +75,7 @@ def test_a_change_under_traffic_fails_with_its_cause(connect, change, counter):
     assert pair.client.counters()[counter] > 0
 
 
+@pytest.mark.full
 def test_endless_rnr_backs_off(connect):
     pair = connect()
     cases.start(pair, "abuse", "waits_for_a_receive_for_ever").wait_for("ready")
@@ -83,6 +86,7 @@ def test_endless_rnr_backs_off(connect):
     assert 0 < (second - first) / (end - start) < 25
 
 
+@pytest.mark.full
 def test_a_flood_and_a_tireless_poster_starve_nobody(connect):
     pair = connect()
     pair.start("ib_write_bw -d {device} -x {gid} -F -c UC -D 600")

@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from rig.artifacts import ROOT, on_host
+from rig.selection import quick
 
 PROGRAM = ROOT / "scripts/run-in-guest"
 
@@ -55,7 +56,8 @@ def test_by_default_there_are_two_devices_and_no_environment(run, tmp_path):
     assert done.stderr.endswith("run-in-guest: the command's exit status was 42\n  no RDMA error was recorded\n")
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(16, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("count", [3, 16])
 def test_nodes_are_apart_and_traffic_within_one_does_not_count(run, tmp_path, count):
     tmp_path.chmod(0o755)
     done = run(f"--nodes {count} --user nobody --keep-env --require-traffic", f"""
@@ -76,9 +78,7 @@ def test_nodes_are_apart_and_traffic_within_one_does_not_count(run, tmp_path, co
 
 
 @pytest.mark.ucx
-@pytest.mark.parametrize("mpi, ranks", [("openmpi", 4), ("mpich", 4),
-                                        pytest.param("openmpi", 6, marks=pytest.mark.full),
-                                        pytest.param("mpich", 6, marks=pytest.mark.full)])
+@pytest.mark.parametrize("mpi, ranks", quick(1, [("openmpi", 4), ("mpich", 4), ("openmpi", 6), ("mpich", 6)]))
 def test_mpi_on_four_nodes_at_1_percent_loss(run, tmp_path, mpi, ranks):
     on_host(f"mpicc.{mpi}", "-Wall", "-Wextra", "-o", tmp_path / "check", ROOT / "qemu-test/programs/mpi_check.c")
     done = run("--nodes 4 --loss 1 --require-traffic --timeout 600 --report report.json", f"""
@@ -91,6 +91,7 @@ def test_mpi_on_four_nodes_at_1_percent_loss(run, tmp_path, mpi, ranks):
     assert sum(moved.get("retransmitted_packets", 0) for moved in counters.values()) > 0
 
 
+@pytest.mark.full
 def test_a_slow_link_that_reorders_is_captured_and_dissected(run, tmp_path):
     done = run("--nodes 2 --delay 5 --reorder 10 --rate 20mbit --parameter tid_always=1 --pcap out.pcap", """
         ping -q -c 10 -i 0.05 node2
@@ -130,6 +131,7 @@ def test_a_failure_is_reported_when_its_qps_are_gone(run, tmp_path):
     assert report["status"] == 7 and report["counters"]["hca2"]["req_remote_access_errors"] == 1
 
 
+@pytest.mark.full
 def test_the_guide(tmp_path):
     page = (ROOT / "docs/guide.md").read_text()
     for name, language in (("hello.c", "c"), ("test.sh", "sh")):
@@ -148,6 +150,7 @@ def test_the_guide(tmp_path):
     assert statuses == [0, 0, 124]
 
 
+@pytest.mark.full
 def test_ctrl_c_reaches_the_command_and_ends_the_guest(tmp_path):
     process = subprocess.Popen([PROGRAM, "--", "sh", "-c", "trap 'echo tidied; exit' INT; echo started; sleep 600"],
                                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
@@ -180,6 +183,7 @@ def test_formats_on_nodes(run, name, driver):
     assert done.stdout.split()[0] == driver and re.search(r"65536 +50 ", done.stdout)
 
 
+@pytest.mark.full
 def test_the_in_tree_driver_on_a_link_that_loses(run, tmp_path):
     done = run("--format in-tree-rxe --loss 10 --require-traffic --report report.json", f"ls /sys/module; {PINGPONG}")
     assert "rdma_rxe" in done.stdout and "softhca" not in done.stdout and "20 iters" in done.stdout

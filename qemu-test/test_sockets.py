@@ -26,9 +26,10 @@ def test_rds_moves_data(connect, program):
 
 
 @pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1", "debug")
+@pytest.mark.kernels("6.12", "6.1")
 @EVERY_FORMAT
 def test_rds_reconnects(connect, program, link_type):
+    """Not on the debug kernel, whose lockdep objects to the order of RDS's own lock and rdma_cm's."""
     pair = connect(link_type, one_namespace=True)
     with faults.one_qp_failure(pair.client, nth=300):
         run_rds(pair, program, messages=200)

@@ -7,6 +7,7 @@ import pytest
 
 import rig.pair
 from rig import LINK_TYPES, Guest, Machine, consumers, faults, nvme, volumes
+from rig.selection import quick
 from rig.volumes import nfs, ninep, rnbd, scsi, smb
 
 EVERY_FORMAT = pytest.mark.parametrize("link_type", LINK_TYPES)
@@ -125,8 +126,7 @@ def opcodes_posted(end, command):
     return [int(opcode) for opcode in re.findall(rf"{end.device} qpn=\d+ opcode=(\d+)", trace)]
 
 
-@pytest.mark.parametrize("link_type", ["softhca", *(pytest.param(other, marks=pytest.mark.full)
-                                                    for other in LINK_TYPES[1:])])
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_nvme_leaves_invalidation_to_the_target(connect, link_type):
     pair = connect(link_type, one_namespace=True)
     disk = attach_nvme(pair).path

@@ -4,6 +4,7 @@
 import pytest
 
 from rig import nvme, perftest
+from rig.selection import quick
 from test_traffic import move_bulk_data, pingpong, rping
 
 T4 = "softhca-t4"
@@ -27,7 +28,7 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
+@pytest.mark.parametrize("options", quick(1, ["", "-R"]), ids=["sockets", "rdma_cm"])
 def test_perftest(connect, options):
     pair = connect(T4)
     for operation in ("send", "write", "read"):
@@ -44,7 +45,7 @@ def test_perftest_latency(connect, options):
         assert perftest.Latency.of(client).iterations == 100
 
 
-@pytest.mark.parametrize("peer", ["softhca", "rxe"])
+@pytest.mark.parametrize("peer", quick(1, ["softhca", "rxe"]))
 def test_other_devices_interoperate(connect, peer):
     """rping has the client send and the server READ and WRITE; perftest has the client do them all."""
     pair = connect(peer, T4, split=True)
@@ -73,6 +74,7 @@ def test_garbage_fails_only_its_qp(connect, scenarios):
     scenarios(connect(T4, one_namespace=True), "garbage")
 
 
+@pytest.mark.full
 def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
     pair = connect(T4, one_namespace=True)
     guest.run("modprobe iw_cxgb4")

@@ -5,6 +5,7 @@ import pytest
 
 from rig import LINK_TYPES, cases
 from rig.artifacts import ROOT
+from rig.selection import quick
 
 ALWAYS = {"tid_always": 1}
 ORDERED = ("large", "overlapping_writes_land_in_order", "last_byte_is_written_last")
@@ -13,7 +14,7 @@ COUNT_TID_OPCODES = ("nft 'add table netdev seen{0}; add chain netdev seen{0} in
                      "add rule netdev seen{0} in udp dport 4791 @th,64,8 0xe0-0xe7 counter'")
 
 
-@pytest.mark.parametrize("link_type", LINK_TYPES)
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_loss_costs_only_the_lost_packets(connect, link_type):
     pair = connect(link_type, loss=2, parameters=ALWAYS)
     cases.run(pair, "transfers", *ORDERED)
@@ -29,7 +30,7 @@ def test_reordering_with_loss(connect):
     assert pair.server.counters()["tid_duplicate_packets"] > 0
 
 
-@pytest.mark.parametrize("peer", ["softhca", "tid=0", "rxe"])
+@pytest.mark.parametrize("peer", quick(2, ["softhca", "tid=0", "rxe"]))
 def test_only_a_willing_peer_sees_tid_opcodes(guest, connect, peer):
     pair = connect("rxe" if peer == "rxe" else None, "softhca", split=True, parameters=ALWAYS)
     if peer != "rxe":
@@ -43,6 +44,7 @@ def test_only_a_willing_peer_sees_tid_opcodes(guest, connect, peer):
         assert ("packets 0 " in end.run(f"nft list table netdev seen{end.number}").stdout) == (peer != "softhca")
 
 
+@pytest.mark.full
 def test_one_flow_is_enough(connect):
     pair = connect(parameters={"tid_flows": 1, **ALWAYS})
     _, client = pair.run("ib_write_bw -d {device} -x {gid} -F -s 1048576 -n 5 -q 4")

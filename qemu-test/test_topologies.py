@@ -11,17 +11,13 @@ import pytest
 
 from rig import CommandFailed, Machine, topologies
 from rig.lab import Lab, Topology, Traffic
+from rig.selection import quick
 
-QUICK = ["two_queues", "router", "loopback", "gid_0_that_is_no_address",
-         "container_device_above_the_hosts", "two_ipvlan_containers", "macvlan_on_a_vlan", "vrf"]
-OTHERS = ["veth", "merged_without_batches", "tun", "wireguard", "pod_on_the_hosts_device",
-          "ipvlan_pod_on_the_hosts_device", "routed_ipvlan_pod_on_the_hosts_device", "two_pods_on_the_hosts_device",
-          "vlan", "vlan_device_above_another", "vlan_device_before_the_one_beneath", "bridge_on_a_vlan", "bond",
-          "macvlan_beside_its_parent", "balanced_bond", "within_a_vrf"]
-
-
-def full(*values):
-    return pytest.param(*values, marks=pytest.mark.full)
+NAMES = ["two_queues", "loopback", "container_device_above_the_hosts", "vrf", "router", "gid_0_that_is_no_address",
+         "two_ipvlan_containers", "macvlan_on_a_vlan", "veth", "merged_without_batches", "tun", "wireguard",
+         "pod_on_the_hosts_device", "ipvlan_pod_on_the_hosts_device", "routed_ipvlan_pod_on_the_hosts_device",
+         "two_pods_on_the_hosts_device", "vlan", "vlan_device_above_another", "vlan_device_before_the_one_beneath",
+         "bridge_on_a_vlan", "bond", "macvlan_beside_its_parent", "balanced_bond", "within_a_vrf"]
 
 
 @pytest.fixture
@@ -35,13 +31,13 @@ def check(topology):
 
 
 @pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("name", [*QUICK, *map(full, OTHERS)])
+@pytest.mark.parametrize("name", quick(4, NAMES))
 def test_traffic(lab, name):
     check(getattr(topologies, name)(lab))
 
 
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
-@pytest.mark.parametrize("name", ["split_and_merged", full("merged_into_lists")])
+@pytest.mark.parametrize("name", quick(1, ["split_and_merged", "merged_into_lists"]))
 def test_traffic_that_gro_merges(lab, name):
     topology = getattr(topologies, name)(lab)
     check(topology)
@@ -111,10 +107,10 @@ def fail_over(lab, server):
 
 
 @pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("name, change", [
-    ("vlan", make_the_vlan_again), full("bond", fail_over), full("veth", move_the_addresses_to_a_bridge),
-    full("veth", lose_ipv6_to_a_small_mtu), full("veth", take_the_link_down_and_up), full("router", change_the_gateway),
-    full("pod_on_the_hosts_device", replace_the_pods_netdev)])
+@pytest.mark.parametrize("name, change", quick(1, [
+    ("vlan", make_the_vlan_again), ("bond", fail_over), ("veth", move_the_addresses_to_a_bridge),
+    ("veth", lose_ipv6_to_a_small_mtu), ("veth", take_the_link_down_and_up), ("router", change_the_gateway),
+    ("pod_on_the_hosts_device", replace_the_pods_netdev)]))
 def test_qps_and_groups_outlast_a_change(lab, name, change):
     topology = getattr(topologies, name)(lab)
     traffic = Traffic(topology, lasting=True)
@@ -144,6 +140,7 @@ def test_connections_on_both_slaves_of_a_bond_share_qp_numbers(lab):
     assert numbers[0] & numbers[1]
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_an_address_returns_to_the_device_beneath(lab):
     topology = topologies.container_device_above_the_hosts(lab)

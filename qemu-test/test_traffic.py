@@ -7,6 +7,7 @@ import pytest
 
 from rig import LINK_TYPES, Machine, perftest
 from rig.pair import connect as connect_in
+from rig.selection import quick
 
 LARGEST_FRAME = 1514
 EITHER_WAY = [("softhca", "rxe"), ("rxe", "softhca")]
@@ -62,7 +63,7 @@ def test_perftest_latency_and_atomics(connect):
         assert perftest.Latency.of(client).iterations == 20
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_pingpongs_and_rping(connect):
     pair = connect(all_providers=True)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -m 256 -s 20000", "ibv_ud_pingpong -s 1000"):
@@ -127,11 +128,12 @@ def test_rxe_interoperates(connect, server, client):
     exchange_everything(connect(server, client, split=True))
 
 
-@pytest.mark.parametrize("server, client", EITHER_WAY)
+@pytest.mark.parametrize("server, client", quick(1, EITHER_WAY))
 def test_rxe_interoperates_over_ipv6(connect, server, client):
     rping(connect(server, client, split=True), ipv6=True)
 
 
+@pytest.mark.full
 def test_two_guests(connect_guests):
     pair = connect_guests("softhca", "softhca")
     move_bulk_data(pair, "ib_write_bw")
@@ -139,7 +141,7 @@ def test_two_guests(connect_guests):
     rping(pair)
 
 
-@pytest.mark.parametrize("filtered, hook", [("server", "input"), ("client", "output")])
+@pytest.mark.parametrize("filtered, hook", quick(1, [("server", "input"), ("client", "output")]))
 def test_firewall_applies_to_batches(connect, filtered, hook):
     pair = connect()
     end = getattr(pair, filtered)

@@ -8,12 +8,13 @@ import pytest
 from bench import transport
 from bench.measures import Stream, bench_qps, bench_qps_command
 from rig import LINK_TYPES, cases
+from rig.selection import quick
 
 UD_SEND_ONLY = 0x64
 ORDERED = ("small_and_medium", "large", "overlapping_writes_land_in_order", "last_byte_is_written_last")
 
 
-@pytest.mark.parametrize("link_type", LINK_TYPES)
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_only_lost_packets_are_sent_again(connect, link_type):
     """The negotiation's datagrams are spared: until one is repeated, its QP would go back N."""
     pair = connect(link_type, loss=2)
@@ -26,7 +27,7 @@ def test_only_lost_packets_are_sent_again(connect, link_type):
     assert client["tid_tx_packets"] == 0
 
 
-@pytest.mark.kernels("debug", full=["6.12"])
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_order_holds_through_loss_reordering_and_duplicates(guest, connect):
     pair = connect(loss=1, netem="delay 1ms reorder 10% duplicate 1%")
     cases.run(pair, "transfers", *ORDERED)
@@ -44,14 +45,14 @@ def test_a_clean_link_carries_standard_packets(connect):
         assert counters["tx_probes"] + counters["tx_sacks"] <= 3
 
 
-@pytest.mark.parametrize("verb", ["write", "read"])
+@pytest.mark.parametrize("verb", quick(1, ["read", "write"]))
 def test_a_crowd_survives_a_slow_link(connect, verb):
     pair = connect(netem="rate 50mbit", one_namespace=True)
     stream = Stream.run(pair, verb, qps=128, size=65536, depth=1, seconds=2)
     assert stream.dead_qps == 0 and stream.messages >= 128
 
 
-@pytest.mark.parametrize("trouble", ["slow", "dead", "unresolvable"])
+@pytest.mark.parametrize("trouble", quick(2, ["slow", "dead", "unresolvable"]))
 def test_no_qp_suffers_for_anothers_peer(connect, trouble):
     pair = connect(one_namespace=True)
     client = pair.client
@@ -82,7 +83,7 @@ def test_marks_draw_cnps_and_slow_the_sender(connect):
     assert server["rx_icrc_errors"] == 0
 
 
-@pytest.mark.parametrize("link_type", LINK_TYPES)
+@pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_credits_take_the_place_of_rnr_naks(connect, link_type):
     """The first NAK may cost a whole window. A slow receiver draws more, which each cost one message."""
     pair = connect(link_type, one_namespace=True)
@@ -92,6 +93,7 @@ def test_credits_take_the_place_of_rnr_naks(connect, link_type):
     assert client["retransmitted_packets"] < 2 * naks + 256
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
 def test_a_cpu_that_a_real_time_task_has_taken_stalls_no_qp(guest, connect):
     """Without the watchdog, QPs would move only while the kernel throttles the task: a twentieth of the time."""

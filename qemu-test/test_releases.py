@@ -41,9 +41,10 @@ def test_both_directions_with_and_without_loss(boot, program, commit):
         for end in pair.ends:
             counters = end.counters()
             assert counters["rx_drop_malformed"] == 0
-            # This code turns to TID RDMA once it has retried, which a busy host can also bring about.
-            retried = counters["retransmitted_packets"] + counters["local_ack_timeout_err"] > 0
             uses_tid = counters["tid_write_requests"] > 0 and counters["tid_read_requests"] > 0
-            assert uses_tid if end is pair.server or loss else retried or not uses_tid, counters
+            if end is pair.server or loss:
+                assert uses_tid, counters
+            elif uses_tid:  # Today's module turns to TID RDMA after a retry, which a busy host can also bring about.
+                assert counters["retransmitted_packets"] + counters["local_ack_timeout_err"] > 0, counters
     assert pair.lost() > 0
     assert pair.client.counters()["tx_sacks"] == 0

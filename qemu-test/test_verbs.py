@@ -45,7 +45,7 @@ def test_limits_at_scale(guest, connect, case):
 
 
 @pytest.mark.parametrize("server, client", [
-    pytest.param(server, client, marks=() if server == "rxe" != client else pytest.mark.full)
+    pytest.param(server, client, marks=() if server == "rxe" else pytest.mark.full)
     for server, client in itertools.product((*LINK_TYPES, "rxe"), repeat=2) if (server, client) != ("rxe", "rxe")])
 def test_every_pairing_exchanges_checked_data(connect, server, client):
     cases.run(connect(server, client, split="rxe" in (server, client)), "transfers", "small_and_medium", "large")

@@ -76,8 +76,9 @@ static unsigned int receive_early(void *unused, struct sk_buff *skb,
 	    udp_hdr(skb)->dest != htons(ROCE_V2_UDP_DPORT))
 		return NF_ACCEPT;
 	/*
-	 * An ipvlan in L3S mode takes its packets in a hook of its parent's namespace, which may run
-	 * before this one or after it. Only then is skb->dev the ipvlan, and its namespace the right one.
+	 * An ipvlan in L3S mode claims its packets in a hook of its parent's namespace. Until that
+	 * has run, skb->dev is the parent, and we leave them to the socket. Afterwards skb->dev is
+	 * the ipvlan, while state->net is still the parent's namespace.
 	 */
 	if (netif_has_l3_rx_handler(skb->dev))
 		return NF_ACCEPT;

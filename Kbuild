@@ -14,9 +14,15 @@ softhca-sources := $(filter-out $(softhca-foreign),$(sort $(wildcard $(addprefix
 
 obj-m := softhca.o
 softhca-y := $(patsubst $(src)/%,%.o,$(basename $(softhca-sources)))
-ccflags-y := -I$(src) -DSOFTHCA_VERSION='"$(SOFTHCA_VERSION)"'
+ccflags-y := -I$(src) -DSOFTHCA_VERSION='"$(SOFTHCA_VERSION)"' \
+	$(join -DSOFTHCA_MAJOR= -DSOFTHCA_MINOR= -DSOFTHCA_PATCH=,$(subst ., ,$(SOFTHCA_VERSION)))
 ifeq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC),)
 ccflags-y += -DENV_LOCK_WORDS=2
+endif
+
+# Without vector registers, GCC clears and copies small structures with string instructions, which are slow to start.
+ifdef CONFIG_X86_64
+ccflags-y += $(foreach function,memset memcpy,-m$(function)-strategy=unrolled_loop:256:noalign,libcall:-1:noalign)
 endif
 
 # `make clean` reads this file without the kernel's configuration, and has nothing to refuse.
@@ -39,7 +45,7 @@ $(patsubst $(src)/%.c,$(obj)/%.o,$(filter %.c,$(softhca-sources))): $(obj)/probe
 
 # C++ gets the kernel's code-generation flags, but none of its headers and none of its C dialect or warnings.
 # pahole cannot turn C++ types into BTF, hence line tables only.
-softhca-cxxflags = $(filter-out -std=% -W% -g% -O% -fms-extensions -fplugin%,$(_c_flags) $(modkern_cflags)) \
+softhca-cxxflags = $(filter-out -std=% -W% -g% -O% -fms-extensions -fplugin% -fconserve-stack,$(_c_flags) $(modkern_cflags)) \
 	$(filter -Wa$(comma)% -Wframe-larger-than=%,$(_c_flags)) -U__KERNEL__ \
 	-std=c++20 -O2 -g1 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique \
 	-Wall -Wextra -Wno-missing-field-initializers -Wvla $(if $(CONFIG_ARM64),-mno-outline-atomics)

@@ -20,6 +20,7 @@ struct hca_context;
 struct hca_pd;
 struct hca_ah;
 struct hca_mr; /* A region or a window. */
+struct hca_dm;
 struct hca_cq;
 struct hca_srq;
 struct hca_qp;
@@ -51,11 +52,36 @@ void hca_device_census(struct hca_device* device, struct hca_census* census);
 int hca_context_create(struct hca_device* device, struct env_context* owner, struct env_call* call,
                        struct hca_context** context);
 void hca_context_destroy(struct hca_context* context);
-/* Looks for work that was announced only by a store to an ENV_RING_TRAP page. True if there was any. */
+/* Gives what a provider is told when it opens the device, for one that imports the context. Returns its length. */
+size_t hca_context_describe(struct hca_context* context, void* description, size_t room);
+
+/* ---- A context's ENV_RING_TRAP page. QPs may run within these calls, which never sleep ---- */
+
+/* Where its process maps it. */
+uint64_t hca_context_trap_offset(struct hca_context* context);
+/* These stand for an aligned access that has trapped. A value is as a register has it. */
+void hca_context_store(struct hca_context* context, uint32_t offset, uint64_t value);
+uint64_t hca_context_load(struct hca_context* context, uint32_t offset);
+/* While the page is mapped: looks for work that was announced only by a store. True if there was any. */
 bool hca_context_scan(struct hca_context* context);
+
+enum hca_instruction_set { HCA_X86_64, HCA_ARM64 };
+
+struct hca_move {
+    uint8_t length; /* Of the instruction. */
+    uint8_t bytes;  /* 4 or 8. A load of 4 clears the rest of its register. */
+    uint8_t reg;    /* As the instruction set numbers them. */
+    bool stores;
+};
+
+/* Whether `code` starts with a move between memory and a general register, which has no other effect. */
+bool hca_decode_move(enum hca_instruction_set set, const uint8_t* code, size_t bytes, struct hca_move* move);
+
+/* ---- Protection domains and address handles ---- */
 
 int hca_pd_create(struct hca_device* device, struct hca_context* context, struct env_call* call, struct hca_pd** pd);
 void hca_pd_destroy(struct hca_pd* pd);
+uint32_t hca_pd_number(const struct hca_pd* pd);
 
 /* Any context, when `may_sleep` is false. Destroying and numbering never sleep. */
 int hca_ah_create(struct hca_pd* pd, const struct hca_av* av, bool may_sleep, struct env_call* call,
@@ -72,7 +98,12 @@ struct hca_mr_spec {
     uint32_t access;
 };
 
+/* With HCA_ON_DEMAND nothing is pinned, and an address of zero with a length of all ones means the whole process. */
 int hca_mr_register(struct hca_pd* pd, const struct hca_mr_spec* spec, struct env_call* call, struct hca_mr** mr);
+/* The spec's address is an offset in the dma-buf. */
+int hca_mr_register_dmabuf(struct hca_pd* pd, const struct hca_mr_spec* spec, int fd, struct hca_mr** mr);
+/* The spec's address is an offset in the device memory, and the region is zero-based. */
+int hca_mr_register_dm(struct hca_pd* pd, const struct hca_mr_spec* spec, struct hca_dm* dm, struct hca_mr** mr);
 /* `changes` is of enum hca_reregister_bit. The key stays. */
 int hca_mr_reregister(struct hca_mr* mr, uint32_t changes, struct hca_pd* pd, const struct hca_mr_spec* spec);
 /* A region whose addresses are the kernel's own. */
@@ -86,11 +117,23 @@ uint32_t hca_mr_key(const struct hca_mr* mr);
 /* Once this has succeeded, no byte of the region is touched. -EBUSY while a window is bound to it. */
 int hca_mr_destroy(struct hca_mr* mr);
 
+/* Device memory starts on a page. Its process maps it by its number, as the format says. */
+int hca_dm_create(struct hca_device* device, struct hca_context* context, uint64_t bytes, struct hca_dm** dm);
+uint32_t hca_dm_number(const struct hca_dm* dm);
+void hca_dm_destroy(struct hca_dm* dm);
+
+/* Brings in pages of on-demand regions: before it returns if `wait` is set. `advice` is of enum hca_advice. */
+int hca_mr_advise(struct hca_pd* pd, uint32_t advice, bool wait, const struct hca_sge* ranges, uint32_t count);
+/* Once this has returned, no page from `first` to `last` is touched until it is read anew. One call at a time. */
+void hca_mirror_forget(struct hca_mirror* mirror, uint64_t first, uint64_t last);
+/* True if the job has been interrupted or is short of memory, and must be run again. Otherwise it is gone. */
+bool hca_page_job_run(struct hca_page_job* job);
+
 /* ---- Completion queues ---- */
 
-/* `entries` comes back as the number that the queue really holds. */
+/* `entries` comes back as the number that the queue really holds. `flags` is of enum hca_cq_flag. */
 int hca_cq_create(struct hca_device* device, struct hca_context* context, struct env_cq* owner, uint32_t* entries,
-                  struct env_call* call, struct hca_cq** cq);
+                  uint32_t flags, struct env_call* call, struct hca_cq** cq);
 int hca_cq_resize(struct hca_cq* cq, uint32_t* entries, struct env_call* call);
 void hca_cq_destroy(struct hca_cq* cq);
 /* Kernel consumers only; any context. Returns how many it stored. They may name QPs that no longer exist. */
@@ -102,6 +145,10 @@ bool hca_cq_arm(struct hca_cq* cq, bool solicited_only);
 
 int hca_srq_create(struct hca_pd* pd, struct env_srq* owner, struct hca_srq_attr* attr, struct env_call* call,
                    struct hca_srq** srq);
+/* An XRC domain is any number that the environment keeps for it alone, as long as it has SRQs or QPs. */
+int hca_srq_create_xrc(struct hca_pd* pd, struct env_srq* owner, struct hca_srq_attr* attr, uint64_t domain,
+                       struct hca_cq* cq, struct env_call* call, struct hca_srq** srq);
+uint32_t hca_srq_number(const struct hca_srq* srq);
 int hca_srq_modify(struct hca_srq* srq, struct hca_srq_attr* attr, uint32_t mask, struct env_call* call);
 void hca_srq_query(struct hca_srq* srq, struct hca_srq_attr* attr);
 void hca_srq_destroy(struct hca_srq* srq);
@@ -117,6 +164,10 @@ struct hca_qp_spec {
     struct hca_qp_caps caps; /* Comes back as granted. */
     uint32_t type;           /* enum hca_qp_type */
     bool signal_all;
+
+    /* An XRC target has these, in place of the PD and the queues. An initiator has no receive CQ. */
+    struct hca_device* device;
+    uint64_t xrc_domain;
 };
 
 /* `owner`'s gate must work from the start, though it has nothing to run until this returns. */
@@ -125,6 +176,8 @@ uint32_t hca_qp_number(const struct hca_qp* qp);
 /* These take the gate themselves. */
 int hca_qp_modify(struct hca_qp* qp, const struct hca_qp_attr* attr, uint32_t mask);
 void hca_qp_query(struct hca_qp* qp, struct hca_qp_attr* attr, struct hca_qp_caps* caps);
+/* Comes before the QP is stopped or destroyed. True if it has let an ACK wait, and must run once more to send it. */
+bool hca_qp_hasten(struct hca_qp* qp);
 /* From now on the QP adds to these too, or with NULL to its device's alone. */
 void hca_qp_count_into(struct hca_qp* qp, uint64_t counters[HCA_COUNTERS]);
 

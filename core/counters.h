@@ -74,7 +74,9 @@
     X(np_cnp_sent)                                                                                                     \
     X(rp_cnp_handled)                                                                                                  \
     X(credit_waits)                                                                                                    \
-    X(extension_fallbacks)
+    X(extension_fallbacks)                                                                                             \
+    X(page_faults)                                                                                                     \
+    X(rx_drop_page_fault)
 
 #define HCA_COUNTER_ENUMERATOR(name) hca_##name,
 

@@ -14,6 +14,12 @@ struct env_qp;
 struct env_buffer;
 struct env_send_wr;
 struct env_recv_wr;
+struct env_dmabuf;
+struct env_mirror;
+
+/* The core's side of a few, which the environment only hands back. */
+struct hca_mirror;
+struct hca_page_job;
 
 #include "core/verbs.h"
 
@@ -31,6 +37,8 @@ void env_free(void* memory);
 uint32_t env_random(void);
 /* Monotonic nanoseconds, for placement. A run is given the time. */
 uint64_t env_now(void);
+/* Nanoseconds since 1970, for timestamps. */
+uint64_t env_wall_clock(void);
 /* Sleeps for about as long as a run takes. */
 void env_pause(void);
 /* A bug of ours; no input can cause it. Aborts natively, and warns once in the kernel. */
@@ -80,7 +88,7 @@ struct env_ring {
 
 enum env_ring_flag {
     ENV_RING_READ_ONLY = 1,
-    ENV_RING_TRAP = 2, /* One page. A store to it leads to hca_context_scan(). */
+    ENV_RING_TRAP = 2, /* One page. An access to it leads to hca_context_store() or its kin. */
 };
 
 /*
@@ -103,6 +111,41 @@ int env_pages_pin(struct env_context* context, uint64_t address, uint64_t bytes,
                   struct env_pages* pages);
 void env_pages_unpin(struct env_pages* pages);
 
+/* Maps a dma-buf of the calling process. `memory` is where `offset` lands. */
+int env_dmabuf_map(struct env_context* context, int fd, uint64_t offset, uint64_t bytes, bool writing,
+                   struct env_dmabuf** buffer, void** memory);
+void env_dmabuf_unmap(struct env_dmabuf* buffer);
+
+/* ---- On-demand paging; all but the first and the last may sleep ---- */
+
+uint32_t env_page_shift(void);
+
+/* From now on, hca_mirror_forget() is called before the calling process loses a page from `first` to `last`. */
+int env_mirror_create(struct hca_mirror* owner, uint64_t first, uint64_t last, struct env_mirror** mirror);
+void env_mirror_destroy(struct env_mirror* mirror);
+
+enum { ENV_BATCH_PAGES = 64 };
+
+struct env_page_batch {
+    uint64_t addresses[ENV_BATCH_PAGES];
+    uint32_t count;
+    uint64_t sequence;
+};
+
+/*
+ * Finds up to `most` of the process's pages from `address` on, and stops at one that it cannot have. It faults in the
+ * first `needed`, and if there are any it fails unless it has had one: with -EINTR or -ENOMEM if that may pass.
+ */
+int env_mirror_read(struct env_mirror* mirror, uint64_t address, uint32_t needed, uint32_t most, bool writing,
+                    struct env_page_batch* batch);
+/* Keeps hca_mirror_forget() out. False, with nothing locked, if that has been called since the batch was read. */
+bool env_mirror_lock(struct env_mirror* mirror, const struct env_page_batch* batch);
+void env_mirror_unlock(struct env_mirror* mirror);
+
+/* Each has hca_page_job_run() called in a worker. A fault waits for no other job, and starts in a run. */
+int env_prefetch_start(struct env_mirror* mirror, struct hca_page_job* job);
+int env_fault_start(struct env_mirror* mirror, struct hca_page_job* job);
+
 /* ---- Kernel consumers' requests: translate one, and step to the next, which is null at the chain's end ---- */
 
 int env_send_wr_read(const struct env_send_wr* wr, enum hca_qp_type type, struct hca_send_wr* out,
@@ -119,7 +162,7 @@ void env_gate_leave(struct env_qp* qp);
 void env_qp_wake(struct env_qp* qp);
 /* A process has posted sends. The QP may run within this call, so it is for process context, with no core lock held. */
 void env_qp_doorbell(struct env_qp* qp);
-/* A kernel consumer has. Any context, under any core lock. The QP runs soon, and never on the caller's stack. */
+/* A kernel consumer has. Any context, with no core lock held. The QP runs soon, or within this call if it may. */
 void env_qp_posted(struct env_qp* qp);
 
 /* ---- Notifications. Any context, under any core lock: consumers hear of them later ---- */
@@ -137,8 +180,16 @@ void env_qp_failed(struct env_qp* qp, const struct hca_av* peer, uint32_t peer_q
 
 /* Takes the QP's next arrival, which stays readable until the next call or the end of the run. */
 bool env_receive(struct env_qp* qp, struct hca_arrival* arrival);
+/* Makes the present arrival the next again, from `begin` on. The QP need not run for it, or those behind, unasked. */
+void env_receive_later(struct env_qp* qp, uint32_t begin);
 /* The bytes at `offset`, which is inside the UDP payload, and how many are contiguous: at least one. */
 const uint8_t* env_buffer_read(struct env_buffer* buffer, uint32_t offset, uint32_t* contiguous);
+
+/*
+ * Completes a vector that has all but its source, from an entry of the port's GID table. False if the QP's creator
+ * could not have made an address handle of it.
+ */
+bool env_find_source(struct env_qp* qp, uint32_t gid_index, struct hca_av* av);
 
 /*
  * Contiguous room for a train: at least `least` bytes, and `wanted` if that is cheap. Null means that the network is

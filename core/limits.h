@@ -15,17 +15,20 @@ constexpr u32 kMaxMtu = 4096;
 
 // QPNs come from a range larger than the quota, so that a number rests before it is used again.
 constexpr u32 kFirstQpn = 16;
-constexpr u32 kQpnEnd = 1U << 16;
+constexpr u32 kQpnEnd = 1U << 19;
 // PDs, CQs and SRQs are numbered from 1 to their quota.
 // Address handles are numbered from 1 to less than this.
 constexpr u32 kAhNumberEnd = 1U << 17;
 
+// Device memory is counted in these.
+constexpr u32 kDeviceMemoryUnit = 64;
+
 constexpr hca_limits kCoreLimits = {
     .features = HCA_HAS_ATOMICS | HCA_HAS_WINDOWS_1 | HCA_HAS_WINDOWS_2 | HCA_HAS_SRQ_RESIZE | HCA_HAS_FLUSH |
-                HCA_HAS_ATOMIC_WRITE,
+                HCA_HAS_ATOMIC_WRITE | HCA_HAS_UC,
     .max_pd = 1U << 14,
-    .max_qp = 1U << 14,
-    .max_cq = 1U << 15,
+    .max_qp = 1U << 18,
+    .max_cq = 1U << 18,
     .max_srq = 1U << 12,
     .max_mr = 1U << 17,
     .max_mw = 1U << 16,
@@ -40,7 +43,7 @@ constexpr hca_limits kCoreLimits = {
     .max_srq_sge = kMaxSge,
     .max_qp_rd_atom = kMaxRdAtomic,
     .max_fast_reg_pages = 512,
-    .max_multicast_groups = 256,
+    .max_multicast_groups = 8192,
     .max_group_members = 64,
     .max_mr_bytes = u64{1} << 40,
     .page_sizes = 0xffff'f000,

@@ -10,7 +10,14 @@
 #include <cstdint>
 #endif
 
-enum hca_qp_type { HCA_QP_GSI = 1, HCA_QP_RC = 2, HCA_QP_UC = 3, HCA_QP_UD = 4 };
+enum hca_qp_type {
+    HCA_QP_GSI = 1,
+    HCA_QP_RC = 2,
+    HCA_QP_UC = 3,
+    HCA_QP_UD = 4,
+    HCA_QP_XRC_INITIATOR = 9,
+    HCA_QP_XRC_TARGET = 10,
+};
 
 enum hca_qp_state { HCA_RESET, HCA_INIT, HCA_RTR, HCA_RTS, HCA_SQD, HCA_SQE, HCA_ERR };
 
@@ -29,6 +36,7 @@ enum hca_operation {
     HCA_FLUSH = 14,
     HCA_ATOMIC_WRITE = 15,
     HCA_FAST_REG = 32,
+    HCA_NOP = 63, /* Outside the ABI. It only completes, in its turn. */
 };
 
 enum hca_send_flag { HCA_FENCE = 1, HCA_SIGNALLED = 2, HCA_SOLICITED = 4, HCA_INLINE = 8 };
@@ -40,6 +48,7 @@ enum hca_access {
     HCA_REMOTE_ATOMIC = 1 << 3,
     HCA_MAY_BIND = 1 << 4,
     HCA_ZERO_BASED = 1 << 5,
+    HCA_ON_DEMAND = 1 << 6,
     HCA_HUGE_PAGES = 1 << 7,
     HCA_FLUSH_GLOBAL = 1 << 8,
     HCA_ACCESS_HINTS = 0x3ff << 20, /* Optional by definition, and ignored. */
@@ -114,9 +123,13 @@ enum hca_qp_attr_bit {
     HCA_ATTR_DEST_QPN = 1 << 20,
 };
 
+enum hca_cq_flag { HCA_CQ_TIMESTAMPS = 1, HCA_CQ_IGNORE_OVERRUN = 2 };
+
 enum hca_srq_attr_bit { HCA_SRQ_MAX_WR = 1, HCA_SRQ_LIMIT = 2 };
 
 enum hca_reregister_bit { HCA_NEW_PAGES = 1, HCA_NEW_PD = 2, HCA_NEW_ACCESS = 4 };
+
+enum hca_advice { HCA_PREFETCH, HCA_PREFETCH_WRITE, HCA_PREFETCH_NO_FAULT };
 
 enum hca_feature {
     HCA_HAS_ATOMICS = 1 << 0,
@@ -125,17 +138,22 @@ enum hca_feature {
     HCA_HAS_SRQ_RESIZE = 1 << 3,
     HCA_HAS_FLUSH = 1 << 4,
     HCA_HAS_ATOMIC_WRITE = 1 << 5,
+    HCA_HAS_UC = 1 << 6,
+    HCA_HAS_XRC = 1 << 7,
+    HCA_MODEST_ATOMICS = 1 << 8, /* They are advertised as atomic only within the adapter, though they are more. */
 };
 
 /* What a device advertises. Each limit is enforced exactly. */
 struct hca_limits {
     uint32_t features;
+    uint32_t cq_flags;
     uint32_t max_pd, max_qp, max_cq, max_srq, max_mr, max_mw, max_ah;
     uint32_t max_qp_wr, max_send_sge, max_recv_sge, max_sge_rd, max_inline;
     uint32_t max_cqe, max_srq_wr, max_srq_sge;
     uint32_t max_qp_rd_atom;
     uint32_t max_fast_reg_pages;
     uint32_t max_multicast_groups, max_group_members;
+    uint32_t max_dm_bytes; /* Of device memory, in all. */
     uint64_t max_mr_bytes;
     uint64_t page_sizes; /* One bit for each size that fast registration takes. */
     uint64_t max_message_bytes;
@@ -148,6 +166,10 @@ struct hca_format_info {
     uint32_t driver_id;
     uint32_t abi_version;
     uint32_t vendor_id, part_id;
+    /* The adapter that a device may be told to pass for, or zeroes. Its PCI device id is its part's. */
+    struct {
+        uint32_t vendor_id, part_id, pci_vendor_id;
+    } disguise;
     struct hca_limits limits;
 };
 
@@ -168,6 +190,7 @@ struct hca_work {
     };
     uint8_t operation; /* enum hca_operation */
     uint8_t flags;     /* enum hca_send_flag */
+    uint32_t srq;      /* For XRC, the number of the peer's. */
     union {
         struct {
             uint64_t compare_add, swap;

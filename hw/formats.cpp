@@ -6,7 +6,7 @@ namespace softhca {
 
 const Format* find_format(u32 index)
 {
-    static constexpr std::array kFormats = {&kRxeFormat, &kT4Format, &kIrdmaFormat};
+    static constexpr std::array kFormats = {&kRxeFormat, &kT4Format, &kIrdmaFormat, &kMlx5Format};
     return index < kFormats.size() ? kFormats[index] : nullptr;
 }
 

@@ -6,6 +6,6 @@
 
 namespace softhca {
 
-extern const Format kRxeFormat, kT4Format, kIrdmaFormat;
+extern const Format kRxeFormat, kT4Format, kIrdmaFormat, kMlx5Format;
 
 }  // namespace softhca

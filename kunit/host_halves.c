@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs the C++ cases for the formats' host halves, each as a parameter of its suite. */
-#include <kunit/test.h>
-
+#include "kunit/generator.h"
 #include "kunit/support/cases.h"
 
 void softhca_case_failed(void *running, const char *file, int line, const char *claim)
@@ -29,12 +28,12 @@ static const void *next_case(const struct softhca_case *first, const struct soft
 	return next;
 }
 
-static const void *next_t4_case(const void *previous, char *name)
+static const void *GENERATOR(next_t4_case)
 {
 	return next_case(softhca_t4_host_cases, previous, name);
 }
 
-static const void *next_irdma_case(const void *previous, char *name)
+static const void *GENERATOR(next_irdma_case)
 {
 	return next_case(softhca_irdma_host_cases, previous, name);
 }

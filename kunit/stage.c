@@ -20,7 +20,7 @@ static void *own(struct stage *stage, kunit_action_t *undo, const void *object)
 	return (void *)object;
 }
 
-const void *stage_next_format(const void *previous, char *name)
+const void *GENERATOR(stage_next_format)
 {
 	u32 index = 0;
 
@@ -33,14 +33,17 @@ const void *stage_next_format(const void *previous, char *name)
 
 static void add_device(struct stage *stage)
 {
-	struct hca_device_config config = { .batching = true, .tid = true };
+	struct softhca_settings settings = {
+		.core = { .batching = true, .tid = true },
+		.gids = SOFTHCA_USUAL_GIDS,
+	};
 	struct net_device *netdev = dev_get_by_name(&init_net, "kunit0");
 	int err;
 
 	KUNIT_ASSERT_NOT_NULL(stage->test, netdev);
-	while (hca_format(config.format) != stage->test->param_value)
-		config.format++;
-	err = softhca_device_add(&config, "kunit", netdev);
+	while (hca_format(settings.core.format) != stage->test->param_value)
+		settings.core.format++;
+	err = softhca_device_add(&settings, "kunit", netdev);
 	rcu_read_lock();
 	stage->dev = softhca_device_on(netdev);
 	rcu_read_unlock();

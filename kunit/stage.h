@@ -4,8 +4,7 @@
 #define SOFTHCA_KUNIT_STAGE_H
 
 #include "shim/softhca.h"
-
-#include <kunit/test.h>
+#include "kunit/generator.h"
 
 #define STAGE_DEPTH 7
 #define STAGE_BYTES SZ_512K
@@ -25,7 +24,7 @@ struct stage {
 };
 
 /* The case's parameter is a format's description. All that these make is undone when it ends. */
-const void *stage_next_format(const void *previous, char *name);
+const void *GENERATOR(stage_next_format);
 struct stage *stage_set_up(struct kunit *test, enum ib_qp_type type);
 struct ib_qp *stage_create_qp(struct stage *stage, enum ib_qp_type type, struct ib_cq *cq,
 			      struct ib_srq *srq);

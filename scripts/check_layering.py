@@ -52,12 +52,12 @@ MAY_INCLUDE = {
     "shim/": ("shim/", "uapi/", *C_HEADERS),
 }
 
-# Formats that have no datagram queues of their own borrow these for kernel consumers.
+# Formats that lack a host half, or datagram queues, borrow these for kernel consumers.
 LENT_QUEUES = "hw/rxe/work_queues.h"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 KERNEL_HEADER = re.compile(r"(linux|asm|asm-generic|net|rdma|kunit|trace|crypto|sys)/")
-BACK_END = re.compile(r"(?<![a-z0-9])[tT]4(?![a-z0-9])|kT4|(?i:irdma|cxgb)")
+BACK_END = re.compile(r"(?<![a-z0-9])[tT]4(?![a-z0-9])|kT4|(?i:irdma|cxgb|mlx5)")
 RUNTIME_SYMBOL = re.compile(r"env_\w+|_*mem(cpy|move|set|cmp|chr)|__(a|hwa|ub|t)san_\w+|__stack_chk_\w+|"
                             r"__x86_(indirect|return)_thunk\w*|__fentry__|_mcount|__cxa_pure_virtual")
 

@@ -7,8 +7,10 @@
 #define SOFTHCA_COMPAT_H
 
 #include <linux/device.h>
+#include <linux/dma-buf.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/mmu_notifier.h>
 #include <linux/skbuff.h>
 #include <linux/workqueue.h>
 #include <net/inet_dscp.h>
@@ -31,6 +33,29 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
 }
+#endif
+
+#ifndef HAVE_GUP_WITHOUT_VMAS
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
+#ifndef HAVE_DMA_BUF_UNLOCKED
+#define dma_buf_vmap_unlocked dma_buf_vmap
+#define dma_buf_vunmap_unlocked dma_buf_vunmap
+#endif
+
+#ifndef CONFIG_MMU_NOTIFIER
+/* On-demand paging is then not advertised, so these only have to compile. */
+#define mmu_interval_notifier_insert(notifier, mm, start, length, ops) ((void)(ops), -EOPNOTSUPP)
+#define mmu_interval_notifier_remove(notifier) ((void)0)
+#define mmu_interval_read_begin(notifier) 0
+#define mmu_interval_read_retry(notifier, sequence) true
+#define mmu_interval_set_seq(notifier, sequence) ((void)0)
+#endif
+
+#ifdef CONFIG_UML
+#define kernel_fpu_begin_mask(mask) kernel_fpu_begin()
 #endif
 
 #ifndef HAVE_HRTIMER_SETUP
@@ -100,6 +125,12 @@ static inline void softhca_skb_set_sender_cpu(struct sk_buff *skb, unsigned int 
 #define IB_DEVICE_ATOMIC_WRITE 0
 #endif
 
+#ifndef HAVE_IB_ODP_FLUSH
+/* The RDMA core passes these to a process, whether or not it has names for them. */
+#define IB_ODP_SUPPORT_FLUSH (IB_DEVICE_FLUSH_GLOBAL ? BIT(6) : 0)
+#define IB_ODP_SUPPORT_ATOMIC_WRITE (IB_DEVICE_ATOMIC_WRITE ? BIT(7) : 0)
+#endif
+
 #ifndef HAVE_IB_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif
@@ -154,11 +185,24 @@ static inline struct ib_udata *softhca_cq_udata(struct ib_udata *request)
 #ifndef HAVE_REG_USER_MR_DMAH
 #define reg_user_mr(pd, address, length, iova, access, dmah, udata) \
 	reg_user_mr(pd, address, length, iova, access, udata)
+#ifdef HAVE_REG_DMABUF_ATTRS
+#define reg_user_mr_dmabuf(pd, offset, length, iova, fd, access, dmah, request) \
+	reg_user_mr_dmabuf(pd, offset, length, iova, fd, access, request)
+#else
+#define reg_user_mr_dmabuf(pd, offset, length, iova, fd, access, dmah, request) \
+	reg_user_mr_dmabuf(pd, offset, length, iova, fd, access, struct ib_udata *udata)
+#endif
 #endif
 
 #ifndef HAVE_COUNTER_PORT
 #define counter_bind_qp(set, qp, port) counter_bind_qp(set, qp)
 #define counter_unbind_qp(qp, port) counter_unbind_qp(qp)
+#endif
+
+#ifdef HAVE_CHILD_NS_TYPE_CONST
+#define AS_CHILD_NS_TYPE(function) function
+#else
+#define AS_CHILD_NS_TYPE(function) ((void *)(function))
 #endif
 
 #ifndef HAVE_CLASS_INTERFACE_WITHOUT_SELF

@@ -75,8 +75,9 @@ static void device_dealloc(struct ib_device *ibdev)
 
 static const struct ib_device_ops *const verbs[] = {
 	&softhca_ah_ops,      &softhca_context_ops, &softhca_counter_ops,   &softhca_cq_ops,
-	&softhca_inspect_ops, &softhca_mr_ops,	    &softhca_multicast_ops, &softhca_port_ops,
-	&softhca_post_ops,    &softhca_qp_ops,	    &softhca_srq_ops,	    &softhca_sysfs_ops,
+	&softhca_inspect_ops, &softhca_mr_ops,	    &softhca_multicast_ops, &softhca_pma_ops,
+	&softhca_port_ops,    &softhca_post_ops,    &softhca_qp_ops,	    &softhca_srq_ops,
+	&softhca_sysfs_ops,
 };
 
 static void device_describe(struct softhca_device *dev)
@@ -97,6 +98,7 @@ static void device_describe(struct softhca_device *dev)
 	ibdev->ops.dealloc_driver = device_dealloc;
 	for (i = 0; i < ARRAY_SIZE(verbs); i++)
 		ib_set_device_ops(ibdev, verbs[i]);
+	softhca_mlx5_describe(ibdev);
 }
 
 static bool guid_is_taken(__be64 guid)
@@ -152,7 +154,7 @@ static struct softhca_device *device_alloc(const struct hca_device_config *confi
 	dev_hold(dev->real_netdev);
 	xa_init(&dev->qps);
 	INIT_LIST_HEAD(&dev->interfaces);
-	INIT_LIST_HEAD(&dev->groups);
+	hash_init(dev->groups);
 	INIT_LIST_HEAD(&dev->bindings);
 	mutex_init(&dev->bindings_lock);
 	init_completion(&dev->settled);
@@ -201,15 +203,18 @@ static int device_build(struct softhca_device *dev, const struct hca_device_conf
 	return err ?: ib_register_device(&dev->ibdev, name, NULL);
 }
 
-int softhca_device_add(const struct hca_device_config *config, const char *name,
+int softhca_device_add(const struct softhca_settings *settings, const char *name,
 		       struct net_device *netdev)
 {
+	const struct hca_device_config *config = &settings->core;
 	static DEFINE_MUTEX(one_at_a_time);
 	struct softhca_device *dev = device_alloc(config, netdev);
 	int err;
 
 	if (!dev)
 		return -ENOMEM;
+	dev->gids = settings->gids;
+	dev->disguised = settings->disguised && dev->format->disguise.vendor_id;
 
 	/* Once it is registered, anyone can delete it. */
 	get_device(&dev->ibdev.dev);

@@ -8,6 +8,7 @@
 #include <linux/spinlock.h>
 #include <linux/uaccess.h>
 #ifdef CONFIG_X86_64
+#include <asm/cpufeature.h>
 #include <asm/fpu/api.h>
 #endif
 
@@ -39,6 +40,11 @@ u32 env_random(void)
 u64 env_now(void)
 {
 	return ktime_get_ns();
+}
+
+u64 env_wall_clock(void)
+{
+	return ktime_get_real_ns();
 }
 
 void env_pause(void)
@@ -91,14 +97,14 @@ void env_lock_release(struct env_lock *opaque)
 /* The kernel wants interrupts to be alike at both ends, so neither may be under an env_lock. */
 enum env_vector env_vector_begin(void)
 {
-	if (!cpu_feature_enabled(X86_FEATURE_PCLMULQDQ) ||
-	    !cpu_feature_enabled(X86_FEATURE_XMM4_1) || !irq_fpu_usable())
+	if (!boot_cpu_has(X86_FEATURE_PCLMULQDQ) ||
+	    !boot_cpu_has(X86_FEATURE_XMM4_1) || !irq_fpu_usable())
 		return ENV_VECTOR_NONE;
 	/* Integer instructions need neither control word set. */
 	kernel_fpu_begin_mask(0);
-	if (!cpu_feature_enabled(X86_FEATURE_VPCLMULQDQ) || !cpu_feature_enabled(X86_FEATURE_AVX2))
+	if (!boot_cpu_has(X86_FEATURE_VPCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX2))
 		return ENV_VECTOR_PCLMUL;
-	if (!cpu_feature_enabled(X86_FEATURE_AVX512F))
+	if (!boot_cpu_has(X86_FEATURE_AVX512F))
 		return ENV_VECTOR_VPCLMUL;
 	return ENV_VECTOR_VPCLMUL_512;
 }

@@ -24,17 +24,34 @@ static unsigned int tid_flows;
 module_param(tid_flows, uint, 0644);
 MODULE_PARM_DESC(tid_flows, "TID segments that a new device receives at once from one peer (default: 64)");
 
+static int set_gids(const char *text, const struct kernel_param *parameter)
+{
+	return param_set_uint_minmax(text, parameter, SOFTHCA_USUAL_GIDS, SOFTHCA_MOST_GIDS);
+}
+
+static const struct kernel_param_ops gids_ops = { .set = set_gids, .get = param_get_uint };
+static unsigned int gids = SOFTHCA_USUAL_GIDS;
+module_param_cb(gids, &gids_ops, &gids, 0644);
+__MODULE_PARM_TYPE(gids, "uint");
+MODULE_PARM_DESC(gids, "Entries in a new device's GID table, up to 1024 (default: 128)");
+
+static bool connectx;
+module_param(connectx, bool, 0644);
+MODULE_PARM_DESC(connectx, "New softhca-mlx5 devices give a ConnectX-5's ids (default: off)");
+
 static int link_add(u32 format, const char *name, struct net_device *netdev)
 {
-	const struct hca_device_config config = {
-		.format = format,
-		.batching = READ_ONCE(gso),
-		.tid = READ_ONCE(tid),
-		.tid_always = READ_ONCE(tid_always),
-		.tid_flows = READ_ONCE(tid_flows),
+	const struct softhca_settings settings = {
+		.core.format = format,
+		.core.batching = READ_ONCE(gso),
+		.core.tid = READ_ONCE(tid),
+		.core.tid_always = READ_ONCE(tid_always),
+		.core.tid_flows = READ_ONCE(tid_flows),
+		.gids = READ_ONCE(gids),
+		.disguised = READ_ONCE(connectx),
 	};
 
-	return softhca_device_add(&config, name, netdev);
+	return softhca_device_add(&settings, name, netdev);
 }
 
 /* The RDMA core does not tell a callback which type was asked for. */
@@ -47,16 +64,19 @@ static int link_add(u32 format, const char *name, struct net_device *netdev)
 DEFINE_NEWLINK(0)
 DEFINE_NEWLINK(1)
 DEFINE_NEWLINK(2)
+DEFINE_NEWLINK(3)
 
 static struct rdma_link_ops link_types[] = {
 	{ .newlink = newlink_0 },
 	{ .newlink = newlink_1 },
 	{ .newlink = newlink_2 },
+	{ .newlink = newlink_3 },
 };
 
 MODULE_ALIAS_RDMA_LINK("softhca");
 MODULE_ALIAS_RDMA_LINK("softhca-t4");
 MODULE_ALIAS_RDMA_LINK("softhca-irdma");
+MODULE_ALIAS_RDMA_LINK("softhca-mlx5");
 
 static const struct {
 	int (*init)(void);
@@ -64,6 +84,7 @@ static const struct {
 } parts[] = {
 	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
 	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
+	{ .init = softhca_page_jobs_init, .exit = softhca_page_jobs_exit },
 	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },
 	{ .exit = softhca_train_pages_exit },
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },

@@ -6,6 +6,7 @@
 #undef pr_fmt
 #define pr_fmt(fmt) "softhca: " fmt
 
+#include <linux/hashtable.h>
 #include <linux/netdevice.h>
 #include <linux/types.h>
 #include <linux/workqueue.h>
@@ -17,6 +18,8 @@
 #include "shim/compat.h"
 
 #define SOFTHCA_PORT 1
+#define SOFTHCA_USUAL_GIDS 128
+#define SOFTHCA_MOST_GIDS 1024
 
 struct softhca_doorbell;
 struct softhca_sender;
@@ -25,12 +28,26 @@ struct softhca_counters {
 	u64 value[HCA_COUNTERS];
 };
 
+/* Those of the InfiniBand specification's that can move. */
+enum softhca_port_counter {
+	PORT_LINK_DOWNED,
+	PORT_RCV_ERRORS,
+	PORT_XMIT_DISCARDS,
+	PORT_RCV_CONSTRAINT_ERRORS,
+	PORT_XMIT_DATA,
+	PORT_RCV_DATA,
+	PORT_XMIT_PACKETS,
+	PORT_RCV_PACKETS,
+	PORT_COUNTERS
+};
+
 struct softhca_device {
 	struct ib_device ibdev;
 	struct hca_device *core;
 	const struct hca_format_info *format;
 	struct xarray qps; /* Gates by QPN, read under RCU. */
 	struct softhca_counters __percpu *counters;
+	u64 port_counters_cleared_at[PORT_COUNTERS];
 	atomic_t backlog; /* Bytes in all the gates' inboxes. */
 
 	struct net_device *netdev;
@@ -38,15 +55,19 @@ struct softhca_device {
 	struct net *net;
 	u64 network; /* The cookie of `net`. */
 	struct in6_addr default_gid; /* GID 0, which the RDMA core makes from a MAC address. */
+	u32 gids;
 	bool batching;
+	bool disguised; /* As the adapter that its format names. */
 	struct softhca_sender *sender;
 
 	/* Changed under the RTNL. */
 	struct hlist_node link; /* This list and the next two are also read under RCU. */
 	struct list_head interfaces;
-	struct list_head groups;
+	DECLARE_HASHTABLE(groups, 8);
+	u32 group_count;
 	u64 serial; /* Lower for an older device. */
 	bool port_active;
+	u32 times_down;
 	bool unplugged; /* By an injected fault. */
 	u32 megabits;
 	struct kobject *net_directory; /* In `adapter`. */
@@ -57,6 +78,7 @@ struct softhca_device {
 	struct softhca_counters bound;
 
 	struct device *adapter; /* What `device` leads to in sysfs. */
+	struct softhca_disguise *disguise;
 	struct dentry *debugfs;
 	struct softhca_failures *failures;
 	char refusal[HCA_FAULT_TEXT_BYTES]; /* Of the last fault command. */
@@ -91,6 +113,11 @@ struct softhca_mr {
 	struct ib_mr ibmr;
 	struct hca_mr *core;
 	u32 staged_pages;
+};
+
+struct softhca_dm {
+	struct ib_dm ibdm;
+	struct hca_dm *core;
 };
 
 struct softhca_mw {
@@ -135,6 +162,7 @@ struct softhca_qp {
 #define to_pd(pointer) container_of(pointer, struct softhca_pd, ibpd)
 #define to_ah(pointer) container_of(pointer, struct softhca_ah, ibah)
 #define to_mr(pointer) container_of(pointer, struct softhca_mr, ibmr)
+#define to_dm(pointer) container_of(pointer, struct softhca_dm, ibdm)
 #define to_mw(pointer) container_of(pointer, struct softhca_mw, ibmw)
 #define to_cq(pointer) container_of(pointer, struct env_cq, ibcq)
 #define to_srq(pointer) container_of(pointer, struct env_srq, ibsrq)
@@ -156,9 +184,19 @@ static inline void softhca_count(struct softhca_device *dev, enum hca_counter co
 	this_cpu_add(dev->counters->value[counter], amount);
 }
 
+static inline u64 softhca_total(struct softhca_device *dev, enum hca_counter counter)
+{
+	u64 total = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		total += READ_ONCE(per_cpu_ptr(dev->counters, cpu)->value[counter]);
+	return total;
+}
+
 /* Each verbs file fills in its own part of a device's operations. */
 extern const struct ib_device_ops softhca_ah_ops, softhca_context_ops, softhca_counter_ops,
-	softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops, softhca_multicast_ops,
+	softhca_cq_ops, softhca_inspect_ops, softhca_mr_ops, softhca_multicast_ops, softhca_pma_ops,
 	softhca_port_ops, softhca_post_ops, softhca_qp_ops, softhca_srq_ops, softhca_sysfs_ops;
 
 /* exec/workqueues.c. Both queues are per CPU. */
@@ -167,6 +205,13 @@ extern struct workqueue_struct *softhca_bh_wq; /* Softirqs, where the kernel off
 int softhca_workqueues_init(void);
 void softhca_workqueues_exit(void);
 
+/* exec/page_jobs.c */
+int softhca_page_jobs_init(void);
+void softhca_page_jobs_exit(void);
+
+/* verbs/mirror.c */
+struct mm_struct *softhca_mirror_mm(struct env_mirror *mirror);
+
 /* client.c */
 int softhca_client_init(void);
 void softhca_client_exit(void);
@@ -174,13 +219,26 @@ void softhca_client_exit(void);
 /* device.c */
 int softhca_devices_init(void);
 void softhca_devices_exit(void);
-int softhca_device_add(const struct hca_device_config *config, const char *name,
+
+struct softhca_settings {
+	struct hca_device_config core;
+	u32 gids;
+	bool disguised;
+};
+
+int softhca_device_add(const struct softhca_settings *settings, const char *name,
 		       struct net_device *netdev);
 
 /* verbs/port.c. Under the RTNL. */
 void softhca_port_read_speed(struct softhca_device *dev);
 void softhca_port_follow_netdev(struct softhca_device *dev);
 void softhca_port_announce(struct softhca_device *dev);
+
+/* inspect/disguise.c. `entry` is the ib_device as one network namespace sees it. */
+int softhca_disguise_create(struct softhca_device *dev);
+void softhca_disguise_destroy(struct softhca_disguise *disguise);
+int softhca_disguise_put_on(struct softhca_disguise *disguise, struct device *entry);
+void softhca_disguise_take_off(struct softhca_disguise *disguise, struct device *entry);
 
 /* inspect/sysfs.c */
 int softhca_sysfs_init(void);
@@ -207,6 +265,9 @@ void softhca_counters_forget(struct softhca_qp *qp);
 
 /* verbs/context.c */
 struct hca_context *softhca_caller(struct ib_udata *udata);
+
+/* verbs/mlx5.c. Gives a device the methods that only that provider calls, if it is of that format. */
+void softhca_mlx5_describe(struct ib_device *ibdev);
 
 /* verbs/ring.c */
 int softhca_mmap(struct ib_ucontext *ibucontext, struct vm_area_struct *vma);

@@ -10,18 +10,41 @@ Number::~Number()
         pool_->put_back(value_);
 }
 
-Errno NumberPool::init(u32 first, u32 end, u32 quota)
+Errno NumberPool::init(u32 first, u32 end, u32 quota, Sleep sleep)
 {
+    constexpr u32 kFirstEnd = 1U << 16;
     first_ = first;
-    count_ = end - first;
-    quota_ = min(quota, count_);
+    end_ = end;
+    count_ = (sleep == Sleep::kAllowed ? min(end, kFirstEnd) : end) - first;
+    quota_ = min(quota, end - first);
     return taken_.allocate(divide_up(count_, 64));
+}
+
+Errno NumberPool::grow()
+{
+    u32 count = 0;
+    {
+        const Guard guard{lock_};
+        if (first_ + count_ == end_ || in_use_ < count_ / 2)
+            return Errno::kOk;
+        count = min(2 * (first_ + count_), end_) - first_;
+    }
+    Array<u64> larger;
+    TRY(larger.allocate(divide_up(count, 64)));
+    const Guard guard{lock_};
+    if (count > count_) {
+        copy_bytes(larger.data(), taken_.data(), taken_.span().size_bytes());
+        std::swap(taken_, larger);
+        count_ = count;
+    }
+    return Errno::kOk;
 }
 
 Result<Number> NumberPool::take()
 {
+    TRY(grow());
     const Guard guard{lock_};
-    if (in_use_ == quota_)
+    if (in_use_ == min(quota_, count_))
         return Errno::kNoMemory;
 
     u32 index = next_;

@@ -8,7 +8,8 @@ namespace softhca {
 
 // Linux's numbers. An error from the environment keeps its own, named here or not.
 enum class [[nodiscard]] Errno : int{
-    kOk = 0, kNoMemory = 12, kBusy = 16, kInvalid = 22, kNotSupported = 95,
+    kOk = 0,        kNotPermitted = 1, kNoEntry = 2, kInterrupted = 4, kAgain = 11,
+    kNoMemory = 12, kBadAddress = 14,  kBusy = 16,   kInvalid = 22,    kNotSupported = 95,
 };
 
 constexpr Errno from_env(int result)

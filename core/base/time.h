@@ -20,6 +20,8 @@ struct Instant {
 
     constexpr Instant operator+(Nanoseconds delay) const { return {delay == kForever ? kForever : since_boot + delay}; }
     constexpr Nanoseconds operator-(Instant earlier) const { return since_boot - earlier.since_boot; }
+    // It goes no further back than the boot.
+    constexpr Instant earlier_by(Nanoseconds period) const { return {since_boot - min(period, since_boot)}; }
     constexpr auto operator<=>(const Instant&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs.
 };
 

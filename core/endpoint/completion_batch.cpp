@@ -77,12 +77,13 @@ void CompletionBatch::publish_to(CompletionQueue& cq, std::span<const Item> item
     for (const Item& item : items) {
         const Completion& completion = item.completion;
         if (cq.overflowed()) [[unlikely]] {
-            if (item.srq != nullptr)
+            if (item.srq != nullptr && !item.srq->is_xrc())
                 item.srq->abandon({.wr_id = completion.wc.wr_id, .cookie = completion.cookie});
             continue;
         }
-        const Published published =
-            item.side == Side::kReceive ? queues.complete_receive(completion) : queues.complete_send(completion);
+        const Published published = item.side == Side::kSend ? queues.complete_send(completion)
+                                    : ep_.traits.xrc()       ? item.srq->ring().complete(completion)
+                                                             : queues.complete_receive(completion);
         if (published == Published::kEntry) {
             added = true;
             solicited |= completion.solicited || completion.wc.status != HCA_SUCCESS;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/endpoint/address_table.h"
+#include "core/endpoint/xrc_table.h"
 #include "core/fault/injector.h"
 #include "core/memory/key_table.h"
 #include "core/path/peer.h"
@@ -26,6 +27,7 @@ struct Device : Immovable {
     Injector faults;
     KeyTable keys;
     AddressTable addresses;
+    XrcTable xrc_srqs;
     PeerTable peers;
 };
 

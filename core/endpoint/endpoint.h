@@ -7,6 +7,7 @@
 #include "core/base/counters.h"
 #include "core/endpoint/device.h"
 #include "core/endpoint/failure.h"
+#include "core/memory/page_fault.h"
 #include "core/path/pacer.h"
 #include "core/path/path.h"
 #include "core/queue/receive_queue.h"
@@ -25,6 +26,7 @@ struct ServiceTraits {
 
     bool connected() const { return opcode_prefix != kDatagram; }
     bool reliable() const { return opcode_prefix == kReliable; }
+    bool xrc() const { return type >= HCA_QP_XRC_INITIATOR; }
 };
 
 // The retries that the oldest request has left, and its Local ACK Timeout. Ordinary RC and TID RDMA share them.
@@ -52,11 +54,21 @@ public:
         PdNumber pd;
         u64 serial;
         SharedReceiveQueue* srq;
+        u64 xrc_domain;
+    };
+
+    // The SRQ that an XRC target's peer named last.
+    struct Xrc {
+        u64 domain;
+        XrcSrq* held = nullptr;
+        u64 serial = 0;
+        u32 number = 0;
     };
 
     Endpoint(Device& parent, const QpSpec& spec, const Identity& identity)
-        : device(parent), owner(spec.owner), traits(identity.traits), qpn(spec.qpn), pd(identity.pd),
-          serial(identity.serial), signal_all(spec.signal_all), cqs(spec.cqs), srq(identity.srq), receive(identity.pd)
+        : device(parent), owner(spec.owner), traits(identity.traits), qpn(spec.qpn), serial(identity.serial),
+          signal_all(spec.signal_all), pd(identity.pd), cqs(spec.cqs), srq(identity.srq), xrc{identity.xrc_domain},
+          receive(identity.pd)
     {
     }
 
@@ -95,7 +107,10 @@ public:
     u32 packets_for(u32 bytes) const { return bytes == 0 ? 1 : ((bytes - 1) >> std::countr_zero(mtu())) + 1; }
     Packet packet_for_peer(u8 opcode, Psn psn) const
     {
-        return {.opcode = opcode, .qpn = attr.dest_qp_num, .psn = psn.on_wire()};
+        return {.opcode = opcode,
+                .qpn = attr.dest_qp_num,
+                .psn = psn.on_wire(),
+                .xrc = traits.xrc() && opcode < kUnreliable};
     }
 
     // The Local ACK Timeout is 4.096 us * 2^timeout, and zero means none. Software cannot answer as soon as hardware
@@ -105,15 +120,25 @@ public:
         return attr.timeout == 0 ? kForever : Nanoseconds{4096} << max<u8>(attr.timeout, kLeastTimeout);
     }
 
+    // How long a request stays parked for a page. RC then sends an RNR NAK, well before a peer that is set up like this
+    // QP times out. UC and UD drop it.
+    Nanoseconds page_patience() const
+    {
+        return traits.reliable() ? min(ack_timeout() / 2, 32 * kMillisecond) : 500 * kMillisecond;
+    }
+
     Device& device;
     env_qp* const owner;
     const ServiceTraits& traits;
     const u32 qpn;
-    const PdNumber pd;
     const u64 serial;
     const bool signal_all;
-    const CqPair<CompletionQueue> cqs;
-    SharedReceiveQueue* const srq;
+
+    // Only an XRC target changes these.
+    PdNumber pd;
+    CqPair<CompletionQueue> cqs;
+    SharedReceiveQueue* srq;
+    Xrc xrc;
 
     Owned<WorkQueues> queues;
     hca_qp_caps caps{};
@@ -123,6 +148,8 @@ public:
     u16 next_ip_id = 0;
     const char* failure = nullptr;
     KeyRefusal key_refusal;  // The latest.
+    Paging paging{owner};
+    bool resumes_arrival = false;  // The next was put back, and has been counted.
     std::optional<hca_event> owed_event;
     bool established = false;  // Whether that event has been raised.
     SendQueue sends;

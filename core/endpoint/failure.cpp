@@ -25,6 +25,7 @@ constexpr std::pair<hca_operation, Text> kOperations[] = {
     {HCA_LOCAL_INV, "local-invalidate"},
     {HCA_BIND, "bind"},
     {HCA_FAST_REG, "fast-register"},
+    {HCA_NOP, "no-operation"},
 };
 
 // Like the hardware's, most rings do not have the wr_id. Their provider keeps it.
@@ -59,7 +60,7 @@ void describe_refusal(TextWriter& line, const KeyRefusal& refusal)
 
 }  // namespace
 
-[[gnu::cold]] void log_failure(const Endpoint& ep, const char* cause, const Culprit& culprit)
+void log_failure(const Endpoint& ep, const char* cause, const Culprit& culprit)
 {
     std::array<char, ENV_FAILURE_BYTES> text;
     TextWriter line{text};

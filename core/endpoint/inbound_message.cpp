@@ -16,7 +16,7 @@ Verdict fail_receive(Run& run, u8 status)
     return {.syndrome = kNakInvalidRequest, .completed = true, .cause = "a message was longer than its receive"};
 }
 
-bool place(Run& run, const Buffer& buffer, u32 offset, const Packet& packet)
+Reached place(Run& run, const Buffer& buffer, u32 offset, const Packet& packet)
 {
     return packet.info().last ? run.memory.write_last(buffer, offset, packet.payload)
                               : run.memory.write(buffer, offset, packet.payload);
@@ -109,6 +109,20 @@ Verdict InboundMessage::accept(Run& run, const Packet& packet)
     return verdict;
 }
 
+u32 InboundMessage::accept_middles(Run& run, Incoming& packets, Psn psn, bool& ack_request)
+{
+    const Endpoint& ep = run.ep;
+    if (!in_progress_ || !(is_write_ || ep.receive.holding()))
+        return 0;
+    const u32 room = is_write_ ? target_.length - offset_ - 1 : ep.receive.length() - offset_;
+    Middles wanted{is_write_ ? kWriteMiddle : kSendMiddle, psn.on_wire(), ep.mtu(), room / ep.mtu()};
+    const u32 placed = packets.place_middles(
+        wanted, is_write_ ? Buffer{{&target_, 1}, ep.pd, HCA_REMOTE_WRITE} : ep.receive.buffer(), offset_);
+    offset_ += placed * ep.mtu();
+    ack_request |= wanted.ack_request;
+    return placed;
+}
+
 Verdict InboundMessage::finish(Run& run)
 {
     const KeyChange change = run.memory.keys_unheld().invalidate(
@@ -140,9 +154,8 @@ Verdict InboundMessage::accept_send(Run& run, const Packet& packet) const
         return fail_receive(run, receive.request().status);
     if (packet.payload.size() > receive.length() - offset_)
         return fail_receive(run, HCA_LOCAL_LENGTH_ERROR);
-    if (!place(run, receive.buffer(), offset_, packet))
-        return fail_receive(run, HCA_LOCAL_PROTECTION_ERROR);
-    return {};
+    const Reached reached = place(run, receive.buffer(), offset_, packet);
+    return reached == Reached::kRefused ? fail_receive(run, HCA_LOCAL_PROTECTION_ERROR) : Verdict::of(reached);
 }
 
 Verdict InboundMessage::accept_write(Run& run, const Packet& packet)
@@ -163,7 +176,7 @@ Verdict InboundMessage::accept_write(Run& run, const Packet& packet)
         if (const u8 status = run.ep.receive.request().status; status != HCA_SUCCESS)
             return fail_receive(run, status);
     }
-    return place(run, {{&target_, 1}, run.ep.pd, HCA_REMOTE_WRITE}, offset_, packet) ? Verdict{} : Verdict::denied();
+    return Verdict::of(place(run, {{&target_, 1}, run.ep.pd, HCA_REMOTE_WRITE}, offset_, packet));
 }
 
 }  // namespace softhca

@@ -2,7 +2,7 @@
 // The SEND or WRITE that a connected QP is taking in, a packet at a time.
 #pragma once
 
-#include "core/endpoint/run.h"
+#include "core/endpoint/incoming.h"
 
 namespace softhca {
 
@@ -11,20 +11,27 @@ struct [[nodiscard]] Verdict {
     u8 syndrome = kAck;
     bool completed = false;  // A receive's completion has reported the error, so no event is due.
     bool by_key = false;     // The QP's KeyRefusal says more.
+    bool lacks_page = false;
     u8 operation = HCA_SEND;
     const char* cause = nullptr;
 
     bool accepted() const { return syndrome == kAck; }
     // Whether the peer may send the request again. Any other refusal ends the connection.
     bool puts_off() const { return syndrome == kRnrNak || syndrome == kNakSequence; }
-    Verdict on(u8 peers_operation) const { return {syndrome, completed, by_key, peers_operation, cause}; }
+    Verdict on(u8 peers_operation) const { return {syndrome, completed, by_key, lacks_page, peers_operation, cause}; }
 
     static Verdict not_ready() { return {.syndrome = kRnrNak}; }
+    static Verdict page_absent() { return {.syndrome = kRnrNak, .lacks_page = true}; }
     static Verdict invalid(const char* cause) { return {.syndrome = kNakInvalidRequest, .cause = cause}; }
     static Verdict beyond_max_dest_rd_atomic() { return invalid("the peer had too many READs and atomics in flight"); }
     static Verdict denied()
     {
         return {.syndrome = kNakRemoteAccess, .by_key = true, .cause = "the peer used a bad rkey or range"};
+    }
+    // For an access by the peer's rkey.
+    static Verdict of(Reached reached)
+    {
+        return reached == Reached::kYes ? Verdict{} : reached == Reached::kAbsent ? page_absent() : denied();
     }
 };
 
@@ -41,8 +48,11 @@ public:
     // A receive that it has taken stays held, for the next message or the flush.
     void abandon() { in_progress_ = false; }
 
-    // The packet is next in sequence. If the verdict is not_ready(), nothing has changed.
+    // The packet is next in sequence. If the verdict puts it off, it can be given again.
     Verdict accept(Run& run, const Packet& packet);
+
+    // Accepts the middle packets of RC that come next, as far as all is well with them. Returns how many.
+    u32 accept_middles(Run& run, Incoming& packets, Psn psn, bool& ack_request);
 
     // A SEND with Invalidate must not complete while another QP's run is using the key's region. If accept() found it
     // so, the message is unfinished, and nothing more may be accepted or acknowledged until finish() has seen to it.

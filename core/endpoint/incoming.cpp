@@ -9,11 +9,14 @@ namespace softhca {
 Incoming::Incoming(Run& run, const hca_arrival& arrival)
     : run_(run), reader_(arrival, run.bounce(), run.vector, run.counters)
 {
-    const Endpoint& ep = run.ep;
+    Endpoint& ep = run.ep;
     const u32 packets = reader_.packets();
-    run.count(hca_rx_batches);
-    run.count(hca_rx_packets, packets);
-    run.count(hca_rx_bytes, arrival.end - arrival.begin);
+    const bool is_new = !std::exchange(ep.resumes_arrival, false);
+    if (is_new) [[likely]] {
+        run.count(hca_rx_batches);
+        run.count(hca_rx_packets, packets);
+        run.count(hca_rx_bytes, arrival.end - arrival.begin);
+    }
 
     if (ep.state() < HCA_RTR || ep.failed()) {
         run.count(hca_rx_drop_qp_state, packets);
@@ -21,7 +24,7 @@ Incoming::Incoming(Run& run, const hca_arrival& arrival)
         run.count(hca_rx_drop_wrong_peer, packets);
     } else {
         const bool marked = reader_.envelope().congestion_marked;
-        if (marked)
+        if (marked && is_new)
             run.count(hca_np_ecn_marked_roce_packets, packets);
         refused_ = false;
         ordinary_ = !run.faulty && !run.tracing && !marked;
@@ -30,9 +33,14 @@ Incoming::Incoming(Run& run, const hca_arrival& arrival)
 
 bool Incoming::next_with_care()
 {
+    Endpoint& ep = run_.ep;
+    if (run_.puts_back()) {
+        env_receive_later(ep.owner, reader_.packet_offset());
+        ep.resumes_arrival = true;
+        return false;
+    }
     if (std::exchange(duplicate_owed_, false) && admit())
         return true;
-    const Endpoint& ep = run_.ep;
     while (!refused_ && reader_.next(packet_)) {
         if (run_.tracing)
             env_trace_packet(ep.owner, ENV_INBOUND, packet_.opcode, packet_.psn, reader_.packet_bytes());
@@ -46,6 +54,25 @@ bool Incoming::next_with_care()
         }
     }
     return false;
+}
+
+[[gnu::flatten]] u32 Incoming::place_middles(Middles& wanted, const Buffer& buffer, u32 offset)
+{
+    if (!ordinary_ || run_.puts_back() || run_.ep.failed() || run_.ep.traits.xrc())
+        return 0;
+    return reader_.take_middles(wanted, [&](std::span<const u8> payload) {
+        const env_vector vector = run_.vector.for_bytes(payload.size());
+        const u8* from = payload.data();
+        const auto copy = [&](std::span<u8> piece) {
+            if (vector != ENV_VECTOR_NONE && piece.size() % kCopyBlockBytes == 0)
+                vector_copy(vector, piece.data(), from, piece.size());
+            else
+                copy_bytes(piece.data(), from, piece.size());
+            from += piece.size();
+        };
+        const u32 at = std::exchange(offset, offset + wanted.mtu);
+        return run_.memory.for_each_piece(buffer, at, wanted.mtu, copy) == Reached::kYes;
+    });
 }
 
 bool Incoming::admit()

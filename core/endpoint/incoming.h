@@ -14,7 +14,7 @@ public:
     // Moves to the next packet. False at the end.
     bool next()
     {
-        if (!ordinary_) [[unlikely]]
+        if (!ordinary_ || run_.puts_back()) [[unlikely]]
             return next_with_care();
         while (reader_.next(packet_)) {
             if ((run_.ep.state() == HCA_RTS && packet_.info().role != Role::kCongestion) || admit())
@@ -22,6 +22,9 @@ public:
         }
         return false;
     }
+
+    // Writes a run of packets to `buffer`, from `offset` on: see TrainReader::take_middles(). It follows next().
+    u32 place_middles(Middles& wanted, const Buffer& buffer, u32 offset);
 
     const Packet& packet() const { return packet_; }
     const TrainReader& reader() const { return reader_; }

@@ -8,7 +8,7 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
     : ep(endpoint), now{given.now}, tracing(given.tracing), faulty(ep.device.faults.armed()),
       counters(ep.counters, given.counters), scratch_(*static_cast<Scratch*>(given.scratch)),
       budget_(given.send_budget), receive_budget_(given.receive_budget),
-      memory(ep.device.keys, ep.serial, ep.key_refusal),
+      memory(ep.device.keys, ep.serial, ep.key_refusal, ep.paging, now),
       writer({ep.owner, ep.next_ip_id, ep.device.batching, tracing}, vector, counters),
       completions(ep, scratch_.completions, counters, tracing)
 {
@@ -31,8 +31,9 @@ Sent Run::build(const Packet& packet, const Payload& payload)
         writer.append(payload.bytes.data(), payload.bytes.size());
     const u32 crc_before = writer.crc();
     const auto append = [&](std::span<const u8> piece) { writer.append(piece.data(), piece.size()); };
-    if (!memory.for_each_piece(payload.buffer, payload.offset, payload.length, append))
-        return Sent::kUnreadable;
+    const Reached reached = memory.for_each_piece(payload.buffer, payload.offset, payload.length, append);
+    if (reached != Reached::kYes) [[unlikely]]
+        return reached == Reached::kAbsent ? Sent::kAbsent : Sent::kUnreadable;
     if (Seal* seal = payload.sealing.seal) {
         if (payload.sealing.use == Sealing::Use::kRecord)
             *seal = {crc_before, writer.crc()};

@@ -33,6 +33,7 @@ struct Payload {
 enum class [[nodiscard]] Sent : u8{
     kYes,
     kLater,       // The network has no room.
+    kAbsent,      // A page of the buffer is on its way.
     kUnreadable,  // The buffer's key does not open it.
     kChanged,     // The data does not match its seal.
 };
@@ -51,6 +52,12 @@ public:
         return budget_ != 0;
     }
     void charge(u32 bytes = 0) { budget_ -= min(budget_, max(bytes, kLeastCharge)); }
+    // A packet that waits for a page is free, or trying it could take the budget of every run until the page came.
+    void charge(u32 bytes, Sent sent)
+    {
+        if (sent != Sent::kAbsent)
+            charge(bytes);
+    }
     // Whether a packet of this size would be the last that the budget covers.
     bool is_spent_by(u32 bytes) const { return budget_ <= max(bytes, kLeastCharge); }
     bool cut_short() const { return cut_short_; }
@@ -66,9 +73,48 @@ public:
     // Something must wait for another QP's run to let go of a region. This QP runs again shortly.
     void wait_for_holds() { waits_for_holds_ = true; }
     // Whether work is waiting for something that will not wake the QP.
-    bool blocked() const { return waits_for_holds_ || writer.stalled(); }
+    bool blocked() const { return waits_for_holds_ || writer.stalled() || memory.starved(); }
+
+    // Whether a request may still stay parked for this fault, and whether it has had to give up.
+    bool is_parked(const PageFault& fault) const { return fault.pending() && now < fault.since() + ep.page_patience(); }
+    bool is_overdue(const PageFault& fault) const { return fault.pending() && !is_parked(fault); }
+    // While a page that the QP is to write is on its way, it leaves its arrivals in the inbox.
+    bool arrivals_parked() const { return is_parked(ep.paging.writing); }
+    // The packet that is being received has had no effect. It goes back to the inbox, with the rest of its arrival.
+    void put_back() { puts_back_ = true; }
+    bool puts_back() const { return puts_back_; }
 
     Sent send(const Packet& packet, const Payload& payload = {});
+
+    // If the packet just sent was a middle one, sends up to `most` more like it, with a buffer's data from `offset` on.
+    // They leave budget for one packet more, and `sealed` hears of each. Returns how many it sent.
+    template <typename Sealed>
+    u32 send_middles(const Buffer& buffer, u32 offset, u32 most, Sealed sealed)
+    {
+        const u32 mtu = ep.mtu();
+        const u32 each = max(mtu, kLeastCharge);
+        most = min(min(most, writer.room_for_more()), (max(budget_, 1) - 1) / each);
+        if (most == 0 || faulty || memory.lacks_page(buffer, offset, (most + 1) * mtu))
+            return 0;
+        u32 sent = 0, left = 0, crc_before = 0;
+        (void)memory.for_each_piece(buffer, offset, most * mtu, [&](std::span<const u8> piece) {
+            for (u32 bytes; !piece.empty(); piece = piece.subspan(bytes)) {
+                if (left == 0) {
+                    writer.open_next();
+                    crc_before = writer.crc();
+                    left = mtu;
+                }
+                bytes = min<size_t>(left, piece.size());
+                writer.append(piece.data(), bytes);
+                if ((left -= bytes) == 0) {
+                    sealed(sent++, Seal{crc_before, writer.crc()});
+                    writer.close();
+                }
+            }
+        });
+        budget_ -= sent * each;
+        return sent;
+    }
 
     void count(hca_counter counter, u64 amount = 1) const { counters.add(counter, amount); }
     void trace_retry(const char* cause, u32 psn) const
@@ -111,6 +157,7 @@ private:
     u32 receive_budget_;
     bool cut_short_ = false;
     bool waits_for_holds_ = false;
+    bool puts_back_ = false;
 
 public:
     VectorUnit vector;

@@ -11,7 +11,7 @@ hca_status check(const Endpoint& ep, SendEntry& entry)
     SendRequest& request = entry.request;
     if (!entry.is(ep.traits.operations))
         return HCA_LOCAL_OPERATION_ERROR;
-    if (entry.is(kLocalOperations | Operations{HCA_FLUSH})) {
+    if (entry.is(kLocalOperations | kNop | Operations{HCA_FLUSH})) {
         request.sge_count = 0;
         request.length = 0;
         return HCA_SUCCESS;
@@ -29,7 +29,9 @@ hca_status check(const Endpoint& ep, SendEntry& entry)
         request.work.invalidate_key = entry.sges()[0].key;
     }
 
-    const u64 length = total_length(entry.sges());
+    if (request.prefix != 0 && !entry.is(kSends | kWrites))
+        return HCA_LOCAL_OPERATION_ERROR;
+    const u64 length = request.prefix + total_length(entry.sges());
     if (length > ep.device.limits.max_message_bytes || (entry.is(kAtomics) && length < sizeof(u64)))
         return HCA_LOCAL_LENGTH_ERROR;
     request.length = entry.is(kAtomics) ? sizeof(u64) : length;
@@ -144,7 +146,7 @@ SendEntry* next_to_start(Run& run)
         }
         if (must_wait(sends, entry) || !run.may_work())
             break;
-        if (!entry.is(kLocalOperations))
+        if (!entry.is(kLocalOperations | kNop))
             return &entry;
 
         run.charge();
@@ -153,7 +155,7 @@ SendEntry* next_to_start(Run& run)
             run.wait_for_holds();
             break;
         }
-        if (!change_key(run, entry))
+        if (!entry.is(kNop) && !change_key(run, entry))
             break;
         entry.done = !entry.failed();
         if (entry.done)
@@ -268,13 +270,20 @@ bool send_data_packet(Run& run, SendEntry& entry, Psn psn, AckRequest ack_reques
     packet.remote = {work.remote_address, entry.request.length, work.rkey};
     packet.immediate = work.immediate;
     packet.invalidate_key = work.invalidate_key;
+    packet.srq = work.srq;
+    packet.filled = entry.filled && bytes == ep.mtu();
 
     // A bad SGE anywhere keeps the whole message off the wire.
     const bool readable = index != 0 || last || run.memory.check(buffer_of(ep, entry));
+    // The packet before a wait for a page asks for an ACK, or the wait would end in a timeout.
+    if (ep.paging.in_use && readable && !last && ep.traits.reliable()) [[unlikely]] {
+        const Payload with_next = payload_of(ep, entry, offset, min(entry.request.length - offset, 2 * ep.mtu()));
+        packet.ack_request |= run.memory.lacks_page(with_next.buffer, with_next.offset, with_next.length);
+    }
     const Sent sent = readable ? run.send(packet, payload_of(ep, entry, offset, bytes)) : Sent::kUnreadable;
     if (sent == Sent::kUnreadable)
         entry.request.status = HCA_LOCAL_PROTECTION_ERROR;
-    run.charge(bytes);
+    run.charge(bytes, sent);
     return sent == Sent::kYes;
 }
 

@@ -33,9 +33,11 @@ inline Buffer buffer_of(const Endpoint& ep, const SendEntry& entry)
 
 inline Payload payload_of(const Endpoint& ep, const SendEntry& entry, u32 offset, u32 bytes)
 {
-    if (entry.is_inline())
-        return {.bytes = entry.inline_data().subspan(offset, bytes)};
-    return {.buffer = buffer_of(ep, entry), .offset = offset, .length = bytes};
+    const std::span<const u8> own = entry.inline_data();
+    if (offset >= own.size())
+        return {.buffer = buffer_of(ep, entry), .offset = static_cast<u32>(offset - own.size()), .length = bytes};
+    const u32 taken = min<size_t>(bytes, own.size() - offset);
+    return {.bytes = own.subspan(offset, taken), .buffer = buffer_of(ep, entry), .length = bytes - taken};
 }
 
 enum class AckRequest : bool { kNo, kYes };

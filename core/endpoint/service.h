@@ -18,6 +18,9 @@ public:
     // Gives back what a failed QP no longer needs.
     virtual void stop() {}
 
+    // See hca_qp_hasten().
+    virtual bool hasten() { return false; }
+
     // Goes on with packets that an earlier run had to leave.
     virtual void resume(Run& /*run*/) {}
     virtual void receive(Run& run, Incoming& packets) = 0;

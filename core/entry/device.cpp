@@ -18,8 +18,10 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
     TRY(device->srqs.init(1, limits.max_srq + 1, limits.max_srq));
     TRY(device->qps.init(kFirstQpn, kQpnEnd, limits.max_qp));
     TRY(device->gsi_qps.init(kGsiQpn, kGsiQpn + 1, 1));
+    if (const u32 most = limits.max_dm_bytes / kDeviceMemoryUnit; most != 0)
+        TRY(device->dms.init(1, most + 1, most));
     // QP1 needs address handles even where a process can have none.
-    TRY(device->ahs.init(1, kAhNumberEnd, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah));
+    TRY(device->ahs.init(1, kAhNumberEnd, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah, Sleep::kForbidden));
     return device;
 }
 
@@ -105,6 +107,26 @@ void hca_context_destroy(hca_context* context)
     delete context;
 }
 
+size_t hca_context_describe(hca_context* context, void* description, size_t room)
+{
+    return context->format->describe({static_cast<u8*>(description), room});
+}
+
+uint64_t hca_context_trap_offset(hca_context* context)
+{
+    return context->format->trap_offset();
+}
+
+void hca_context_store(hca_context* context, uint32_t offset, uint64_t value)
+{
+    context->format->store(offset, value);
+}
+
+uint64_t hca_context_load(hca_context* context, uint32_t offset)
+{
+    return context->format->load(offset);
+}
+
 bool hca_context_scan(hca_context* context)
 {
     return context->format->scan();
@@ -118,6 +140,11 @@ int hca_pd_create(hca_device* device, hca_context* context, env_call* call, hca_
 void hca_pd_destroy(hca_pd* pd)
 {
     delete pd;
+}
+
+uint32_t hca_pd_number(const hca_pd* pd)
+{
+    return pd->number.value();
 }
 
 int hca_ah_create(hca_pd* pd, const hca_av* av, bool may_sleep, env_call* call, hca_ah** ah)

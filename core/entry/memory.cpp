@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls on regions and windows.
 #include "core/entry/objects.h"
+#include "core/memory/page_fault.h"
 
 using namespace softhca;
 
@@ -22,9 +23,22 @@ Errno register_memory(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, Call call
     if (mr.queue_memory)
         return mr.registration.reserve(pd.id(), RegionKind::kFixed);
     TRY(pd.device.shared.faults.verb(Site::kRegMr));
-    if (spec.length > pd.device.shared.limits.max_mr_bytes)
+    return mr.registration.register_pages(pd.owner(), pd.id(), spec);
+}
+
+Errno register_dmabuf(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, int fd)
+{
+    TRY(pd.device.shared.faults.verb(Site::kRegMr));
+    return mr.registration.register_dmabuf(pd.owner(), pd.id(), spec, fd);
+}
+
+Errno register_dm(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, const hca_dm& dm)
+{
+    TRY(pd.device.shared.faults.verb(Site::kRegMr));
+    if (spec.address > dm.bytes || spec.length > dm.bytes - spec.address)
         return Errno::kInvalid;
-    return mr.registration.register_pages(pd.context != nullptr ? pd.context->owner() : nullptr, pd.id(), spec);
+    const Mapping mapping = kernel_mapping(0, spec.length, static_cast<u8*>(dm.ring.memory) + spec.address);
+    return mr.registration.register_kernel(pd.id(), spec.access, mapping);
 }
 
 }  // namespace
@@ -32,6 +46,16 @@ Errno register_memory(hca_mr& mr, hca_pd& pd, const hca_mr_spec& spec, Call call
 int hca_mr_register(hca_pd* pd, const hca_mr_spec* spec, env_call* call, hca_mr** mr)
 {
     return hand_over(create(*pd, [&](hca_mr& made) { return register_memory(made, *pd, *spec, Call{call}); }), mr);
+}
+
+int hca_mr_register_dmabuf(hca_pd* pd, const hca_mr_spec* spec, int fd, hca_mr** mr)
+{
+    return hand_over(create(*pd, [&](hca_mr& made) { return register_dmabuf(made, *pd, *spec, fd); }), mr);
+}
+
+int hca_mr_register_dm(hca_pd* pd, const hca_mr_spec* spec, hca_dm* dm, hca_mr** mr)
+{
+    return hand_over(create(*pd, [&](hca_mr& made) { return register_dm(made, *pd, *spec, *dm); }), mr);
 }
 
 int hca_mr_reregister(hca_mr* mr, uint32_t changes, hca_pd* pd, const hca_mr_spec* spec)
@@ -79,4 +103,22 @@ int hca_mr_destroy(hca_mr* mr)
     if (error == Errno::kOk)
         delete mr;
     return to_c(error);
+}
+
+int hca_mr_advise(hca_pd* pd, uint32_t advice, bool wait, const hca_sge* ranges, uint32_t count)
+{
+    Errno error = advice <= HCA_PREFETCH_NO_FAULT ? Errno::kOk : Errno::kNotSupported;
+    for (u32 i = 0; i < count && error == Errno::kOk; ++i)
+        error = advise(pd->device.shared.keys, pd->id(), static_cast<hca_advice>(advice), wait, ranges[i]);
+    return to_c(error);
+}
+
+void hca_mirror_forget(hca_mirror* mirror, uint64_t first, uint64_t last)
+{
+    static_cast<Mirror*>(mirror)->forget(first, last);
+}
+
+bool hca_page_job_run(hca_page_job* job)
+{
+    return static_cast<PageJob*>(job)->run();
 }

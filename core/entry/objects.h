@@ -11,7 +11,8 @@ struct hca_device : softhca::Allocated {
     hca_device(const softhca::Format& format, const hca_device_config& config) : shared(format, config) {}
 
     softhca::Device shared;
-    softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps;
+    softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps, dms;
+    std::atomic<softhca::u32> dm_bytes = 0;
     std::atomic<softhca::u64> qp_serials = 0;
 };
 
@@ -75,6 +76,7 @@ struct hca_pd : softhca::Numbered {
     using Numbered::Numbered;
 
     softhca::PdNumber id() const { return softhca::PdNumber{number.value()}; }
+    env_context* owner() const { return context != nullptr ? context->owner() : nullptr; }
 
     softhca::Context* context = nullptr;
 };
@@ -93,6 +95,15 @@ struct hca_mr : softhca::Allocated {
     softhca::Registration registration;
 };
 
+struct hca_dm : softhca::Numbered {
+    using Numbered::Numbered;
+    ~hca_dm();
+
+    env_ring ring{};
+    softhca::u32 bytes = 0;
+    softhca::u32 charged = 0;
+};
+
 struct hca_cq : softhca::Numbered {
     using Numbered::Numbered;
 
@@ -105,7 +116,14 @@ struct hca_srq : softhca::Numbered {
     {
     }
 
+    ~hca_srq()
+    {
+        if (xrc.serial != 0)
+            device.shared.xrc_srqs.withdraw(number.value(), xrc);
+    }
+
     softhca::SharedReceiveQueue queue;
+    softhca::XrcSrq xrc;
 };
 
 struct hca_qp : softhca::Numbered {

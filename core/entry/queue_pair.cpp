@@ -6,14 +6,57 @@ using namespace softhca;
 
 namespace {
 
+// Stands in for the format where a QP has no rings, which is to say for an XRC target.
+class NoQueues final : public WorkQueues {
+public:
+    using WorkQueues::WorkQueues;
+
+    Fetched fetch_send(SendRequest& /*request*/, SendPayload /*payload*/) override { return Fetched::kNothing; }
+    Fetched fetch_receive(ReceiveRequest& /*request*/, std::span<Sge> /*sges*/) override { return Fetched::kNothing; }
+    u32 receives_posted() override { return 0; }
+    Published complete_send(const Completion& /*completion*/) override { return Published::kNothing; }
+    Published complete_receive(const Completion& /*completion*/) override { return Published::kNothing; }
+    void reset() override {}
+};
+
+// Takes from the spec what its type of QP does not have, and checks the rest.
+Errno settle(hca_qp_spec& given, const ServiceTraits& traits)
+{
+    if (given.type == HCA_QP_XRC_TARGET) {
+        given = {.type = given.type, .device = given.device, .xrc_domain = given.xrc_domain};
+    } else {
+        given.device = &given.pd->device;
+        given.recv_cq = traits.xrc() ? given.send_cq : given.recv_cq;
+        given.srq = traits.xrc() ? nullptr : given.srq;
+        if (given.send_cq == nullptr || given.recv_cq == nullptr || (given.srq != nullptr && given.srq->queue.is_xrc()))
+            return Errno::kInvalid;
+    }
+    if (given.srq != nullptr || traits.xrc())
+        given.caps.max_recv_wr = given.caps.max_recv_sge = 0;
+    const bool has_xrc = (given.device->shared.limits.features & HCA_HAS_XRC) != 0 &&
+                         (given.pd == nullptr || given.pd->context != nullptr);
+    return !traits.xrc() || has_xrc ? Errno::kOk : Errno::kNotSupported;
+}
+
+CompletionQueue* queue_of(hca_cq* cq)
+{
+    return cq != nullptr ? cq->queue.device.get() : nullptr;
+}
+
+Result<QpHalves> create_queues(const hca_qp_spec& given, QpSpec& spec)
+{
+    if (given.pd == nullptr)
+        return make<NoQueues>(spec.owner);
+    return factory_for(*given.device, given.pd->context).create_qp(spec);
+}
+
 Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
 {
     const ServiceTraits* traits = find_service(given.type);
     if (traits == nullptr)
         return Errno::kNotSupported;
-    if (given.send_cq == nullptr || given.recv_cq == nullptr)
-        return Errno::kInvalid;
-    hca_device& device = given.pd->device;
+    TRY(settle(given, *traits));
+    hca_device& device = *given.device;
     TRY(device.shared.faults.verb(Site::kCreateQp, {.type = traits->type}));
     auto number = TRY_GET((given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take());
 
@@ -24,15 +67,15 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
         .qpn = number.value(),
         .type = traits->type,
         .signal_all = given.signal_all,
-        .cqs = {given.send_cq->queue.device.get(), given.recv_cq->queue.device.get()},
+        .cqs = {queue_of(given.send_cq), queue_of(given.recv_cq)},
         .srq = srq != nullptr ? &srq->ring() : nullptr,
         .caps = given.caps,
     };
-    if (srq != nullptr)
-        spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
+    const PdNumber pd = given.pd != nullptr ? given.pd->id() : PdNumber{};
     auto qp = TRY_GET(make<hca_qp>(device, std::move(number), spec,
-                                   Endpoint::Identity{*traits, given.pd->id(), ++device.qp_serials, srq}));
-    TRY(qp->qp.create(factory_for(device, given.pd->context), spec));
+                                   Endpoint::Identity{*traits, pd, ++device.qp_serials, srq, given.xrc_domain}));
+    auto queues = TRY_GET(create_queues(given, spec));
+    TRY(qp->qp.create(std::move(queues), spec, given.caps.max_send_wr));
     given.caps = spec.caps;
     return qp;
 }
@@ -57,6 +100,11 @@ int hca_qp_modify(hca_qp* qp, const hca_qp_attr* attr, uint32_t mask)
 void hca_qp_query(hca_qp* qp, hca_qp_attr* attr, hca_qp_caps* caps)
 {
     qp->qp.query(*attr, *caps);
+}
+
+bool hca_qp_hasten(hca_qp* qp)
+{
+    return qp->qp.hasten();
 }
 
 void hca_qp_count_into(hca_qp* qp, uint64_t counters[HCA_COUNTERS])

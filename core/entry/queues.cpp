@@ -8,6 +8,8 @@ namespace {
 
 Result<Owned<hca_cq>> create_cq(hca_device& device, Context* context, CqSpec& spec)
 {
+    if ((spec.flags & ~(context != nullptr ? device.shared.limits.cq_flags : 0)) != 0)
+        return Errno::kNotSupported;
     TRY(device.shared.faults.verb(Site::kCreateCq));
     auto cq = TRY_GET(make_numbered<hca_cq>(device, device.cqs));
     spec.number = cq->number.value();
@@ -26,12 +28,24 @@ Result<Owned<hca_srq>> create_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec)
     return srq;
 }
 
+Result<Owned<hca_srq>> create_xrc_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec, u64 domain)
+{
+    if ((pd.device.shared.limits.features & HCA_HAS_XRC) == 0 || pd.context == nullptr)
+        return Errno::kNotSupported;
+    auto srq = TRY_GET(create_srq(pd, owner, spec));
+    srq->xrc.domain = domain;
+    srq->xrc.queue = &srq->queue;
+    srq->xrc.cq = spec.cq;
+    TRY(pd.device.shared.xrc_srqs.publish(spec.number, srq->xrc));
+    return srq;
+}
+
 }  // namespace
 
-int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint32_t* entries, env_call* call,
-                  hca_cq** cq)
+int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint32_t* entries, uint32_t flags,
+                  env_call* call, hca_cq** cq)
 {
-    CqSpec spec{.call = Call{call}, .owner = owner, .entries = *entries};
+    CqSpec spec{.call = Call{call}, .owner = owner, .entries = *entries, .flags = flags};
     const int error = hand_over(create_cq(*device, format_of(context), spec), cq);
     *entries = spec.entries;
     return error;
@@ -65,6 +79,20 @@ int hca_srq_create(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, env_call* cal
     const int error = hand_over(create_srq(*pd, owner, spec), srq);
     *attr = spec.attr;
     return error;
+}
+
+int hca_srq_create_xrc(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, uint64_t domain, hca_cq* cq, env_call* call,
+                       hca_srq** srq)
+{
+    SrqSpec spec{.call = Call{call}, .attr = *attr, .cq = cq->queue.device.get()};
+    const int error = hand_over(create_xrc_srq(*pd, owner, spec, domain), srq);
+    *attr = spec.attr;
+    return error;
+}
+
+uint32_t hca_srq_number(const hca_srq* srq)
+{
+    return srq->number.value();
 }
 
 int hca_srq_modify(hca_srq* srq, hca_srq_attr* attr, uint32_t mask, env_call* call)

@@ -48,8 +48,13 @@ constexpr Word<Site> kVerbs[] = {
 };
 
 constexpr Word<u32> kTypes[] = {
-    {"rc", type_bit(HCA_QP_RC)},   {"uc", type_bit(HCA_QP_UC)},     {"ud", type_bit(HCA_QP_UD)},
-    {"gsi", type_bit(HCA_QP_GSI)}, {"data", ~type_bit(HCA_QP_GSI)},
+    {"rc", type_bit(HCA_QP_RC)},
+    {"uc", type_bit(HCA_QP_UC)},
+    {"ud", type_bit(HCA_QP_UD)},
+    {"gsi", type_bit(HCA_QP_GSI)},
+    {"xrc-initiator", type_bit(HCA_QP_XRC_INITIATOR)},
+    {"xrc-target", type_bit(HCA_QP_XRC_TARGET)},
+    {"data", ~type_bit(HCA_QP_GSI)},
 };
 
 // ENOTTY and EPROTONOSUPPORT are left out: libibverbs answers them by making the call again in another way.

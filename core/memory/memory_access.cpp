@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Holds, and writes to registered memory.
+// Holds, page faults, and writes to registered memory.
 #include "core/memory/memory_access.h"
 
 namespace softhca {
@@ -35,9 +35,32 @@ const Region* MemoryAccess::hold(Key key)
     if (count_ == held_.size())
         release_all();
     latest_ = keys_.hold(key);
-    if (latest_ != nullptr)
-        held_[count_++] = latest_;
-    return latest_;
+    if (latest_ == nullptr)
+        return nullptr;
+    if (Mirror* mirror = latest_->mapping.mirror) {
+        sides_[count_] = mirror->enter();
+        paging_.in_use = true;
+    }
+    return held_[count_++] = latest_;
+}
+
+Reached MemoryAccess::miss(const Mapping& mapping, const Sge& wanted, Intent intent)
+{
+    const PageRange pages = mapping.pages_of(wanted.address, wanted.length);
+    PageFault& fault = paging_.fault(intent);
+    if (fault.is_unmappable(*mapping.mirror, pages.first, now_)) {
+        refusal_ = {intent == Intent::kWrite ? "the process has no writable memory there"
+                                             : "the process has no readable memory there",
+                    wanted};
+        return Reached::kRefused;
+    }
+    starved_ |= !fault.raise(paging_.owner, *mapping.mirror, {pages, intent}, now_);
+    return Reached::kAbsent;
+}
+
+Reached MemoryAccess::look_for_pages(const Buffer& buffer, u32 offset, u32 bytes)
+{
+    return for_each_piece(buffer, offset, bytes, [](std::span<u8> /*piece*/) {});
 }
 
 std::nullptr_t MemoryAccess::refuse(const Sge& sge, PdNumber pd, u32 rights)
@@ -48,8 +71,12 @@ std::nullptr_t MemoryAccess::refuse(const Sge& sge, PdNumber pd, u32 rights)
 
 void MemoryAccess::release_all()
 {
-    while (count_ != 0)
-        held_[--count_]->release();
+    while (count_ != 0) {
+        Region* region = held_[--count_];
+        if (Mirror* mirror = region->mapping.mirror)
+            mirror->leave(sides_[count_]);
+        region->release();
+    }
     latest_ = nullptr;
 }
 
@@ -62,7 +89,7 @@ bool MemoryAccess::check(const Buffer& buffer)
     return true;
 }
 
-bool MemoryAccess::write(const Buffer& buffer, u32 offset, std::span<const u8> data)
+Reached MemoryAccess::write(const Buffer& buffer, u32 offset, std::span<const u8> data)
 {
     return for_each_piece(buffer, offset, data.size(), [&](std::span<u8> piece) {
         copy_bytes(piece.data(), data.data(), piece.size());
@@ -70,15 +97,16 @@ bool MemoryAccess::write(const Buffer& buffer, u32 offset, std::span<const u8> d
     });
 }
 
-bool MemoryAccess::write_last(const Buffer& buffer, u32 offset, std::span<const u8> data)
+Reached MemoryAccess::write_last(const Buffer& buffer, u32 offset, std::span<const u8> data)
 {
-    return for_each_piece(buffer, offset, data.size(), [&](std::span<u8> piece) {
+    const auto copy = [&](std::span<u8> piece) {
         if (piece.size() == data.size())
             copy_in_order(piece, data.data());
         else
             copy_bytes(piece.data(), data.data(), piece.size());
         data = data.subspan(piece.size());
-    });
+    };
+    return for_each_piece(buffer, offset, data.size(), copy, /*ends=*/true);
 }
 
 }  // namespace softhca

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "core/base/owned.h"
+#include "core/memory/mirror.h"
 
 namespace softhca {
 
@@ -35,20 +35,23 @@ struct Mapping {
     const u64* pages = nullptr;
     u64 skew = 0;  // Where `iova` lies, from the start of the first page.
     u32 page_shift = 0;
+    Mirror* mirror = nullptr;  // An on-demand region has this in place of `pages`.
 
     bool covers(u64 address, u64 bytes) const
     {
         return address >= iova && bytes <= length && address - iova <= length - bytes;
     }
 
-    // The bytes from `address` to the end of its page, but at most `most`.
-    std::span<u8> piece(u64 address, u32 most) const
+    u64 page_of(u64 address) const { return (address - iova + skew) >> page_shift; }
+    PageRange pages_of(u64 address, u64 bytes) const { return {page_of(address), page_of(address + bytes - 1)}; }
+
+    // The bytes from `address` to the end of its page, which lies at `page`, but at most `most`.
+    std::span<u8> piece(u64 page, u64 address, u32 most) const
     {
-        const u64 position = address - iova + skew;
         const u64 page_bytes = u64{1} << page_shift;
-        const u64 within = position & (page_bytes - 1);
+        const u64 within = (address - iova + skew) & (page_bytes - 1);
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        return {reinterpret_cast<u8*>(pages[position >> page_shift] + within), min<u64>(most, page_bytes - within)};
+        return {reinterpret_cast<u8*>(page + within), min<u64>(most, page_bytes - within)};
     }
 };
 

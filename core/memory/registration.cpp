@@ -3,45 +3,45 @@
 #include "core/memory/registration.h"
 
 #include "core/limits.h"
+#include "core/memory/page_fault.h"
 
 namespace softhca {
 namespace {
 
-// The kernel's address space, as two pages.
-constexpr std::array<u64, 2> kHalves = {0, u64{1} << 63};
-constexpr Mapping kKernelMapping = {.iova = 0, .length = ~u64{0}, .pages = kHalves.data(), .skew = 0, .page_shift = 63};
-
 Errno check(const hca_mr_spec& spec)
 {
     const bool wraps = spec.address + spec.length < spec.address || spec.iova + (spec.length - 1) < spec.iova;
-    if (spec.length > kCoreLimits.max_mr_bytes || (spec.length != 0 && wraps))
+    if (!is_implicit(spec) && (spec.length > kCoreLimits.max_mr_bytes || (spec.length != 0 && wraps)))
         return Errno::kInvalid;
-    return check_access(spec.access);
+    return check_access(spec.access & ~HCA_ON_DEMAND);
+}
+
+// The caller holds the region.
+Result<MirrorRef> find_pages(const Region& region, PdNumber pd, const Sge& range, Fetch& fetch)
+{
+    if (region.pd != pd || (fetch.intent == Intent::kWrite && (region.access & HCA_LOCAL_WRITE) == 0))
+        return Errno::kNotPermitted;
+    if (region.is_window() || region.mapping.mirror == nullptr)
+        return Errno::kInvalid;
+    if (!region.mapping.covers(range.address, range.length))
+        return Errno::kBadAddress;
+    fetch.pages = region.mapping.pages_of(range.address, range.length);
+    return MirrorRef{*region.mapping.mirror};
 }
 
 }  // namespace
 
-PinnedPages::~PinnedPages()
+Errno advise(KeyTable& keys, PdNumber pd, hca_advice advice, bool wait, const Sge& range)
 {
-    if (pages_.addresses != nullptr)
-        env_pages_unpin(&pages_);
-}
-
-Errno PinnedPages::pin(env_context* context, u64 address, u64 length, u32 access)
-{
-    if (length == 0)
-        return Errno::kOk;
-    env_pages pages{};
-    TRY(from_env(env_pages_pin(context, address, length, access, &pages)));
-    pages_ = pages;
-    return Errno::kOk;
-}
-
-Mapping PinnedPages::mapping_of(const hca_mr_spec& spec) const
-{
-    const u64 skew = spec.address & ((u64{1} << pages_.page_shift) - 1);
-    return {(spec.access & HCA_ZERO_BASED) != 0 ? 0 : spec.iova, spec.length, pages_.addresses, skew,
-            pages_.page_shift};
+    Region* region = keys.hold(Key{range.key});
+    if (region == nullptr)
+        return Errno::kNoEntry;
+    Fetch fetch{.intent = Intent{advice == HCA_PREFETCH_WRITE}, .faults = advice != HCA_PREFETCH_NO_FAULT};
+    Result<MirrorRef> mirror = find_pages(*region, pd, range, fetch);
+    region->release();
+    if (!mirror || range.length == 0)
+        return mirror.error();
+    return wait ? (*mirror)->fetch_all(fetch) : PageJob::prefetch(*mirror->get(), fetch);
 }
 
 Errno Registration::reserve(PdNumber pd, RegionKind kind)
@@ -56,14 +56,24 @@ Errno Registration::register_pages(env_context* context, PdNumber pd, const hca_
     context_ = context;
     has_pages_ = true;
     TRY(reserve(pd, RegionKind::kFixed));
-    return pin_and_assign(pd, spec);
+    return back_and_assign(pd, spec);
 }
 
-Errno Registration::register_kernel(PdNumber pd, u32 access)
+Errno Registration::register_dmabuf(env_context* context, PdNumber pd, const hca_mr_spec& spec, int fd)
+{
+    if ((spec.access & HCA_ON_DEMAND) != 0)
+        return Errno::kNotSupported;
+    TRY(check(spec));
+    TRY(backing_.map_dmabuf(context, fd, spec));
+    TRY(reserve(pd, RegionKind::kFixed));
+    return keys_.assign(*region_, pd, spec.access, backing_.mapping_of(spec));
+}
+
+Errno Registration::register_kernel(PdNumber pd, u32 access, const Mapping& mapping)
 {
     TRY(check_access(access));
     TRY(reserve(pd, RegionKind::kFixed));
-    return keys_.assign(*region_, pd, access, kKernelMapping);
+    return keys_.assign(*region_, pd, access, mapping);
 }
 
 Errno Registration::reserve_fast(PdNumber pd, u32 max_pages)
@@ -83,22 +93,23 @@ Errno Registration::reregister(u32 changes, PdNumber pd, const hca_mr_spec& spec
 
     // Pages that were pinned for reading may be shared with others, so gaining the right to write pins them anew.
     const u32 gained = wanted.access & ~spec_.access;
-    if ((changes & HCA_NEW_PAGES) != 0 || (gained & (HCA_LOCAL_WRITE | HCA_MAY_BIND)) != 0)
-        return pin_and_assign(pd, wanted);
+    const bool changes_kind = ((wanted.access ^ spec_.access) & HCA_ON_DEMAND) != 0;
+    if ((changes & HCA_NEW_PAGES) != 0 || changes_kind || (gained & (HCA_LOCAL_WRITE | HCA_MAY_BIND)) != 0)
+        return back_and_assign(pd, wanted);
 
     TRY(check(wanted));
-    TRY(keys_.assign(*region_, pd, wanted.access, pages_.mapping_of(wanted)));
+    TRY(keys_.assign(*region_, pd, wanted.access, backing_.mapping_of(wanted)));
     spec_ = wanted;
     return Errno::kOk;
 }
 
-Errno Registration::pin_and_assign(PdNumber pd, const hca_mr_spec& spec)
+Errno Registration::back_and_assign(PdNumber pd, const hca_mr_spec& spec)
 {
     TRY(check(spec));
-    PinnedPages pages;
-    TRY(pages.pin(context_, spec.address, spec.length, spec.access));
-    TRY(keys_.assign(*region_, pd, spec.access, pages.mapping_of(spec)));
-    pages_.swap(pages);
+    Backing backing;
+    TRY((spec.access & HCA_ON_DEMAND) != 0 ? backing.mirror(spec) : backing.pin(context_, spec));
+    TRY(keys_.assign(*region_, pd, spec.access, backing.mapping_of(spec)));
+    backing_.swap(backing);
     spec_ = spec;
     return Errno::kOk;
 }

@@ -1,22 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-// A consumer's handle on a region or a window. It owns the pins and page lists that the key table only points to.
+// A consumer's handle on a region or a window. It owns the backing and page lists that the key table only points to.
 #pragma once
 
+#include "core/memory/backing.h"
 #include "core/memory/key_table.h"
 
 namespace softhca {
-
-class PinnedPages : Immovable {
-public:
-    ~PinnedPages();
-
-    Errno pin(env_context* context, u64 address, u64 length, u32 access);
-    void swap(PinnedPages& other) { std::swap(pages_, other.pages_); }
-    Mapping mapping_of(const hca_mr_spec& spec) const;
-
-private:
-    env_pages pages_{};
-};
 
 class Registration : public Allocated {
 public:
@@ -25,7 +14,8 @@ public:
 
     // One of these comes first.
     Errno register_pages(env_context* context, PdNumber pd, const hca_mr_spec& spec);
-    Errno register_kernel(PdNumber pd, u32 access);
+    Errno register_dmabuf(env_context* context, PdNumber pd, const hca_mr_spec& spec, int fd);
+    Errno register_kernel(PdNumber pd, u32 access, const Mapping& mapping = kernel_mapping(0, ~u64{0}, nullptr));
     Errno reserve_fast(PdNumber pd, u32 max_pages);
     // A key that opens nothing, until a window is bound.
     Errno reserve(PdNumber pd, RegionKind kind);
@@ -39,7 +29,7 @@ public:
     Key key() const { return key_; }
 
 private:
-    Errno pin_and_assign(PdNumber pd, const hca_mr_spec& spec);
+    Errno back_and_assign(PdNumber pd, const hca_mr_spec& spec);
 
     KeyTable& keys_;
     Region* region_ = nullptr;
@@ -50,7 +40,10 @@ private:
     bool has_pages_ = false;
     env_context* context_ = nullptr;
     hca_mr_spec spec_{};
-    PinnedPages pages_;
+    Backing backing_;
 };
+
+// See hca_mr_advise(). This is for one range.
+Errno advise(KeyTable& keys, PdNumber pd, hca_advice advice, bool wait, const Sge& range);
 
 }  // namespace softhca

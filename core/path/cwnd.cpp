@@ -25,6 +25,7 @@ constexpr Nanoseconds kHarmlessQueue = 2 * kMillisecond;
 constexpr u32 kCongestedInARow = 4;
 constexpr u32 kLeastRecentPackets = 256;
 constexpr u32 kCongestedOneIn = 9;
+constexpr u32 kCongestedOneInWhileQueued = 32;
 constexpr u32 kWaryGrowthDivisor = 4;
 
 }  // namespace
@@ -112,15 +113,18 @@ void Cwnd::delivered(Instant now, u32 packets)
 }
 
 // Loss means congestion if packets were lost in a row, as when a short queue overflows; if very many were; or if the
-// round trip shows a queue. Other loss is noise, which slowing down would not lessen.
+// round trip shows a long queue. A shorter wait may be only the peer's CPU falling behind, so it takes several losses
+// as well. Other loss is noise, which slowing down would not lessen. Only slow start overshoots by half: later, so deep
+// a cut would leave a short queue empty.
 bool Cwnd::lost(Instant now, Losses losses)
 {
     wary_ = false;
     recently_lost_ += losses.packets;
     if (losses.most_in_a_row >= kCongestedInARow)
-        return shrink(now, packets_ / 2);
+        return shrink(now, packets_ < threshold_ ? packets_ / 2 : packets_ * 3 / 4);
     const bool queued = smoothed_rtt_ > kHarmlessQueue && smoothed_rtt_ - kHarmlessQueue > base_rtt_ + base_rtt_ / 4;
-    return (queued || recently_lost_ * kCongestedOneIn >= recent_packets()) && shrink(now, packets_ * 3 / 4);
+    const bool many = recently_lost_ * (queued ? kCongestedOneInWhileQueued : kCongestedOneIn) >= recent_packets();
+    return (many || (queued && smoothed_rtt_ > kShortPathLimit)) && shrink(now, packets_ * 3 / 4);
 }
 
 bool Cwnd::back_off(Instant now, Congestion sign)

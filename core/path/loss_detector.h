@@ -57,8 +57,7 @@ public:
     {
         if (stamp >= echo_)
             return kNever;
-        return lost_at(
-            Instant{echo_heard_at_.since_boot - min(echo_heard_at_.since_boot, (echo_ - stamp) * kStampUnit)}, path);
+        return lost_at(echo_heard_at_.earlier_by((echo_ - stamp) * kStampUnit), path);
     }
 
     // The first probe is due after `delay`, and each later one after twice as long as the one before.

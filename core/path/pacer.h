@@ -16,13 +16,16 @@ public:
         return !held_back_;
     }
 
-    void sent(Instant now)
+    bool limits() const { return gap_ != 0; }
+
+    // More than one may go at once only if it limits() nothing.
+    void sent(Instant now, u32 packets = 1)
     {
-        if (now > last_sent_ + kIdle || packets_ == kMostCounted) {
+        if (now > last_sent_ + kIdle || packets_ >= kMostCounted) {
             counted_since_ = now;
             packets_ = 0;
         }
-        ++packets_;
+        packets_ += packets;
         last_sent_ = now;
         if (gap_ != 0) [[unlikely]]
             pace(now);
@@ -56,7 +59,7 @@ private:
     {
         for (; now >= eased_at_ + kPeriod && gap_ != 0; eased_at_ = eased_at_ + kPeriod)
             gap_ = gap_ < kLeastGap ? 0 : gap_ - gap_ / 16;
-        next_ = Instant{max(next_.since_boot + kBurst, now.since_boot) - kBurst} + gap_;
+        next_ = max(next_, now.earlier_by(kBurst)) + gap_;
     }
 
     Nanoseconds gap_ = 0;  // Between packets. Zero is no limit.

@@ -80,8 +80,7 @@ Instant Path::deadline() const
 
 bool Path::is_queued(Instant now, Nanoseconds period) const
 {
-    const Instant recently{now.since_boot - min(period, now.since_boot)};
-    return quiet_since_ != kNever && peer_->is_behind(quiet_since_, max(quiet_since_, recently));
+    return quiet_since_ != kNever && peer_->is_behind(quiet_since_, max(quiet_since_, now.earlier_by(period)));
 }
 
 void Path::stall(Instant now, Counters counters)

@@ -30,7 +30,7 @@ Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
     if (trade.rtt != 0) {
         cwnd_.sample(now, trade.rtt);
         answered_at_ = now;
-        answered_up_to_ = max(answered_up_to_, Instant{now.since_boot - min(trade.rtt, now.since_boot)});
+        answered_up_to_ = max(answered_up_to_, now.earlier_by(trade.rtt));
     }
     if (trade.delivered != 0) {
         cwnd_.delivered(now, trade.delivered);

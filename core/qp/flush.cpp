@@ -55,6 +55,8 @@ Instant Qp::flush_all(Run& run)
 
     if (const std::optional<hca_event> event = std::exchange(ep.owed_event, {}))
         env_qp_event(ep.owner, *event);
+    if (ep.traits.xrc())
+        return kNever;
     if (ep.srq != nullptr && !std::exchange(last_wqe_reported_, true))
         env_qp_event(ep.owner, HCA_EVENT_LAST_WQE);
     // Receives that a process posts with no doorbell must be looked for. The longer ago the failure, the more seldom.

@@ -8,7 +8,7 @@ namespace {
 Errno check_send(const Endpoint& ep, const hca_send_wr& wr)
 {
     const u8 operation = wr.work.operation;
-    if (!ep.traits.operations.has(operation) || kProcessOperations.has(operation))
+    if (!ep.traits.operations.has(operation) || (kProcessOperations | kNop).has(operation))
         return Errno::kInvalid;
     if (kLocalOperations.has(operation))
         return Errno::kOk;
@@ -53,8 +53,11 @@ Errno Qp::doorbell()
 Errno Qp::post_sends(const env_send_wr*& chain)
 {
     const env_send_wr* first = chain;
-    const Guard guard{endpoint_.queues->post_lock()};
-    const Errno error = post_each(endpoint_, poster_, chain);
+    Errno error;
+    {
+        const Guard guard{endpoint_.queues->post_lock()};
+        error = post_each(endpoint_, poster_, chain);
+    }
     if (chain != first)
         env_qp_posted(endpoint_.owner);
     return error;

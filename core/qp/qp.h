@@ -24,14 +24,15 @@ class Qp : Immovable {
 public:
     Qp(Device& device, const QpSpec& spec, const Endpoint::Identity& identity) : endpoint_(device, spec, identity) {}
 
-    // Makes the queues and the service, and sets the caps that were granted.
-    Errno create(QueueFactory& factory, QpSpec& spec);
+    // Takes the queues, which have granted the spec's caps, and makes the service.
+    Errno create(QpHalves halves, const QpSpec& spec, u32 wanted_sends);
     void run(hca_run& given);
 
     // ---- In state.cpp; these take the gate ----
 
     Errno modify(const hca_qp_attr& attr, u32 mask);
     void query(hca_qp_attr& attr, hca_qp_caps& caps);
+    bool hasten();
     void count_into(u64* counters);
     void report(struct hca_qp_report& report);
 

@@ -86,6 +86,12 @@ void Qp::query(hca_qp_attr& attr, hca_qp_caps& caps)
     service_->query(endpoint_, attr);
 }
 
+bool Qp::hasten()
+{
+    const InGate gate{endpoint_};
+    return !endpoint_.failed() && service_->hasten();
+}
+
 void Qp::count_into(u64* counters)
 {
     const InGate gate{endpoint_};
@@ -108,6 +114,8 @@ void Qp::report(struct hca_qp_report& report)
         .rnr_retries_left = ep.budget.rnr_retries,
     };
     service_->report(ep, report);
+    if (ep.paging.pending())
+        report.waiting_for = "a page";
 }
 
 }  // namespace softhca

@@ -105,6 +105,8 @@ public:
     virtual void abandon(const ReceiveRequest& /*request*/) {}
     // Requests that are posted and not yet fetched.
     virtual u32 available() = 0;
+    // For XRC, where this takes the place of a QP's complete_receive(), and of abandon(). Under its CQ's lock alone.
+    virtual Published complete(const Completion& /*completion*/) { return Published::kNothing; }
 
 private:
     SpinLock lock_{ENV_LOCK_SRQ};
@@ -117,6 +119,10 @@ public:
 
     virtual Fetched fetch_send(SendRequest& request, SendPayload payload) = 0;
     virtual Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) = 0;
+    // For a datagram that has kAddressInRing, and has not completed. False if it has no address after all.
+    virtual bool read_address(const SendRequest& /*request*/, RingAddress& /*address*/) { return false; }
+    // A request may have this much of SGEs and inline data together, whatever the caps.
+    virtual u32 least_payload_bytes() const { return 0; }
     // Those that are posted and not yet fetched, for a QP with no SRQ. It is only advice to the peer, so may be rough.
     virtual u32 receives_posted() = 0;
     // Each fetched request comes back once, signalled or not, in its queue's order and under its CQ's lock. That

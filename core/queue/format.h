@@ -41,12 +41,14 @@ struct CqSpec {
     env_cq* owner;
     u32 number;
     u32 entries;  // The format checks it, and sets what it grants.
+    u32 flags;    // Of those in the format's limits.
 };
 
 struct SrqSpec {
     Call call;
     u32 number;
-    hca_srq_attr attr;  // Within the limits. The format sets what it grants.
+    hca_srq_attr attr;    // Within the limits. The format sets what it grants.
+    CompletionQueue* cq;  // Only for XRC.
 };
 
 // A QP's two CQs, as a format knows them.
@@ -104,7 +106,15 @@ public:
     {
         return Owned<QueueMemory>{};
     }
-    // See hca_context_scan().
+    // Where the provider maps the device memory of this number.
+    virtual u64 offset_of_memory(u32 /*number*/) const { return 0; }
+
+    // ---- See hca_context_describe(), and the calls that follow it ----
+
+    virtual size_t describe(std::span<u8> /*description*/) const { return 0; }
+    virtual u64 trap_offset() const { return 0; }
+    virtual void store(u32 /*offset*/, u64 /*value*/) {}
+    virtual u64 load(u32 /*offset*/) { return 0; }
     virtual bool scan() { return false; }
 
 private:

@@ -6,9 +6,10 @@ namespace softhca {
 
 Errno SharedReceiveQueue::create(QueueFactory& factory, SrqSpec& spec)
 {
-    if (spec.attr.max_wr == 0 || spec.attr.max_wr > limits_.max_srq_wr || spec.attr.max_sge > limits_.max_srq_sge)
+    if (spec.attr.max_wr > limits_.max_srq_wr || spec.attr.max_sge > limits_.max_srq_sge)
         return Errno::kInvalid;
     ring_ = TRY_GET(factory.create_srq(spec));
+    is_xrc_ = spec.cq != nullptr;
     // Only a modify arms the limit.
     attr_ = {.max_wr = spec.attr.max_wr, .max_sge = spec.attr.max_sge};
     return Errno::kOk;
@@ -74,6 +75,7 @@ void SharedReceiveQueue::abandon(const ReceiveRequest& request)
 Fetched HeldReceive::fetch(WorkQueues& queues, SharedReceiveQueue* srq)
 {
     srq_ = srq;
+    returnable_ = srq != nullptr && !srq->is_xrc();
     request_ = {};
     const std::span<Sge> sges = sges_.span();
     const Fetched fetched = srq_ != nullptr ? srq_->fetch(request_, sges) : queues.fetch_receive(request_, sges);
@@ -85,7 +87,7 @@ Fetched HeldReceive::fetch(WorkQueues& queues, SharedReceiveQueue* srq)
 
 void HeldReceive::abandon()
 {
-    if (std::exchange(holding_, false) && srq_ != nullptr)
+    if (std::exchange(holding_, false) && returnable_)
         srq_->abandon(request_);
 }
 

@@ -23,12 +23,14 @@ public:
 
     SharedReceiveRing& ring() const { return *ring_.device; }
     PdNumber pd() const { return pd_; }
+    bool is_xrc() const { return is_xrc_; }
 
 private:
     env_srq* owner_;
     PdNumber pd_;
     const hca_limits& limits_;
     SrqHalves ring_;
+    bool is_xrc_ = false;
 
     // Under the ring's lock.
     hca_srq_attr attr_{};
@@ -64,6 +66,7 @@ public:
 private:
     PdNumber qp_pd_;
     bool holding_ = false;
+    bool returnable_ = false;  // To its SRQ. One for XRC may have gone by then.
     u32 length_ = 0;
     SharedReceiveQueue* srq_ = nullptr;
     ReceiveRequest request_{};

@@ -10,11 +10,11 @@ constexpr u32 kMostEntries = 512;
 
 }  // namespace
 
-Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted)
+Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted, u32 least_payload_bytes)
 {
     const u32 entries = std::bit_ceil(min(wanted_entries, kMostEntries));
-    max_sge_ = min(granted.max_send_sge, kMaxSge);
-    max_inline_ = max<u32>(min(granted.max_inline, kMaxInline), sizeof(u64));
+    max_sge_ = max<u32>(min(granted.max_send_sge, kMaxSge), least_payload_bytes / sizeof(Sge));
+    max_inline_ = max(max<u32>(granted.max_inline, sizeof(u64)), least_payload_bytes);
     stride_ = sizeof(SendEntry) + round_up<u32>(max<u32>(max_sge_ * sizeof(Sge), max_inline_), alignof(SendEntry));
     mask_ = entries - 1;
     return memory_.allocate(size_t{entries} * stride_);

@@ -14,6 +14,7 @@ struct SendEntry {
     u32 psn_count;  // Zero for a request that takes none.
     bool done;
     bool injected;  // Its status is a fault rule's.
+    bool filled;    // Its packets are all as long as its first.
 
     const hca_work& work() const { return request.work; }
     bool is(Operations operations) const { return operations.has(request.work.operation); }
@@ -21,13 +22,18 @@ struct SendEntry {
     bool failed() const { return request.status != HCA_SUCCESS; }
 
     std::span<const Sge> sges() const { return {reinterpret_cast<const Sge*>(this + 1), request.sge_count}; }
-    std::span<const u8> inline_data() const { return {reinterpret_cast<const u8*>(this + 1), request.length}; }
+    // What comes before the SGEs' data, which may be all.
+    std::span<const u8> inline_data() const
+    {
+        return {reinterpret_cast<const u8*>(sges().data() + request.sge_count),
+                is_inline() ? request.length : request.prefix};
+    }
 };
 
 // Indices count requests without wrapping: head() <= started() <= tail().
 class SendQueue {
 public:
-    Errno allocate(u32 wanted_entries, const hca_qp_caps& granted);
+    Errno allocate(u32 wanted_entries, const hca_qp_caps& granted, u32 least_payload_bytes);
 
     SendEntry& operator[](u64 index) const
     {

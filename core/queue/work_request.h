@@ -34,6 +34,8 @@ constexpr Operations kReads{HCA_READ, HCA_READ_INV};
 constexpr Operations kAtomics{HCA_COMPARE_SWAP, HCA_FETCH_ADD};
 // These put nothing on the wire.
 constexpr Operations kLocalOperations{HCA_LOCAL_INV, HCA_BIND, HCA_FAST_REG};
+// Not every ring can express this, and no kernel consumer can.
+constexpr Operations kNop{HCA_NOP};
 // Only a response of their own completes these, never an ACK.
 constexpr Operations kAnsweredOperations = kReads | kAtomics | Operations{HCA_FLUSH, HCA_ATOMIC_WRITE};
 constexpr Operations kMayBeInline = kSends | kWrites | Operations{HCA_ATOMIC_WRITE};
@@ -78,6 +80,19 @@ constexpr u64 total_length(std::span<const Sge> sges)
     return total;
 }
 
+// In place of an address handle's number: see WorkQueues::read_address().
+constexpr u32 kAddressInRing = ~0U;
+
+struct RingAddress {
+    std::array<u64, 2> destination;  // The GID's bytes.
+    u32 flow_label;
+    u16 gid_index;
+    u8 hop_limit;
+    u8 traffic_class;
+
+    bool operator==(const RingAddress&) const = default;
+};
+
 // Who fills a ring. Some operations are the kernel's alone, and some a process's.
 enum class Poster : bool { kProcess, kKernel };
 
@@ -86,6 +101,7 @@ struct SendRequest {
     hca_work work;
     u32 cookie;  // The format's own, such as a ring position. It comes back in the completion.
     u32 length;  // With HCA_INLINE, how many bytes the format stored. The eight of an ATOMIC WRITE are inline.
+    u16 prefix;  // Without it, how many bytes the format stored after the SGEs. They go out ahead of the SGEs' data.
     u8 sge_count;
     u8 status;  // An error here fails the request when its turn comes: the entry was malformed.
 };

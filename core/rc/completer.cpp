@@ -29,13 +29,29 @@ void Completer::receive(Run& run, const Packet& packet)
     // Acknowledgements are cumulative: any response acknowledges the PSNs before its own, and an ACK its own too.
     if (!acknowledge(run, positive && !has_result ? psn + 1 : psn))
         return on_early(run, psn, packet);
-    if (has_result)
-        on_response(run, packet);
-    else if (positive)
+    if (has_result) {
+        if (!on_response(run, packet))
+            return run.put_back();
+    } else if (positive) {
         flight_.credits.hear(packet.syndrome);
-    else if (psn == flight_.acknowledged)
+    } else if (psn == flight_.acknowledged) {
         on_nak(run, packet.syndrome);
+    }
     resume(run);
+}
+
+void Completer::receive_middles(Run& run, Incoming& packets)
+{
+    const Psn psn = flight_.acknowledged;
+    if (repairer_.active() || !(psn < flight_.sent) || run.ep.failed())
+        return;
+    const SendEntry& entry = run.ep.sends.oldest_unfinished();
+    const std::optional<Psn> end = flight_.rd_atomics.end_after(psn);
+    if (!entry.is(kReads) || entry.failed() || !end)
+        return;
+    Middles wanted{kReadResponseMiddle, psn.on_wire(), run.ep.mtu(), static_cast<u32>(*end - psn - 1)};
+    if (const u32 placed = packets.place_middles(wanted, buffer_of(run.ep, entry), offset_of(run.ep, entry, psn)))
+        progress(run, psn + placed);
 }
 
 // An ACK that is repeated may bring new credits.
@@ -92,14 +108,15 @@ void Completer::on_early(Run& run, Psn psn, const Packet& packet)
 
 void Completer::take_held(Run& run, Budget budget)
 {
-    while (!acknowledge(run, repairer_.executed()) && !run.ep.failed()) {
+    while (repairer_.active() && !acknowledge(run, repairer_.executed()) && !run.ep.failed()) {
         const Packet* packet = repairer_.held_response();
         if (packet == nullptr)
             return;
         if (budget == Budget::kKept && !run.may_receive())
             return run.run_again();
         run.charge_received(packet->payload.size());
-        on_response(run, *packet);
+        if (!on_response(run, *packet))
+            return;
     }
 }
 
@@ -124,38 +141,52 @@ void Completer::progress(Run& run, Psn end)
     }
 }
 
-void Completer::on_response(Run& run, const Packet& packet)
+// False if it is parked for a page. One that has waited too long is dropped, and asked for again when the page has
+// come.
+bool Completer::on_response(Run& run, const Packet& packet)
 {
     const SendEntry& entry = run.ep.sends.oldest_unfinished();
-    const hca_status status = entry.is(kAnsweredOperations) ? place(run, entry, packet) : HCA_BAD_RESPONSE;
-    if (status != HCA_SUCCESS)
-        return fail_oldest(run, status);
-    if (repairer_.active()) [[unlikely]]
-        repairer_.response_placed(flight_.acknowledged);
-    if (packet.info().last)
-        flight_.rd_atomics.finish_oldest();
-    progress(run, flight_.acknowledged + 1);
+    const bool fits = answers(run.ep, entry, packet);
+    const Reached reached = fits ? place(run, entry, packet) : Reached::kRefused;
+    if (reached == Reached::kYes) [[likely]] {
+        if (repairer_.active()) [[unlikely]]
+            repairer_.response_placed(flight_.acknowledged);
+        if (packet.info().last)
+            flight_.rd_atomics.finish_oldest();
+        progress(run, flight_.acknowledged + 1);
+    } else if (reached == Reached::kRefused) {
+        fail_oldest(run, fits ? HCA_LOCAL_PROTECTION_ERROR : HCA_BAD_RESPONSE);
+    } else if (run.arrivals_parked()) {
+        return false;
+    } else {
+        run.count(hca_rx_drop_page_fault);
+        recovering_ = true;
+        rewind(run, "page fault");
+    }
+    return true;
+}
+
+// Whether a response is the one that the oldest request is waiting for.
+bool Completer::answers(const Endpoint& ep, const SendEntry& entry, const Packet& packet) const
+{
+    const Psn psn = flight_.acknowledged;
+    if (!entry.is(kAnsweredOperations) || entry.is(kAtomics) != (packet.opcode == kAtomicAcknowledge))
+        return false;
+    const u32 expected = entry.is(kReads) ? min(entry.request.length - offset_of(ep, entry, psn), ep.mtu()) : 0;
+    return packet.payload.size() == expected && packet.info().last == flight_.rd_atomics.is_oldest_end(psn + 1);
 }
 
 // Puts a response where its request asked for it.
-hca_status Completer::place(Run& run, const SendEntry& entry, const Packet& packet) const
+Reached Completer::place(Run& run, const SendEntry& entry, const Packet& packet) const
 {
-    const Endpoint& ep = run.ep;
     const Psn psn = flight_.acknowledged;
-    if (entry.is(kAtomics) != (packet.opcode == kAtomicAcknowledge))
-        return HCA_BAD_RESPONSE;
-    const u32 offset = static_cast<u32>(psn - Psn{entry.first_psn}) * ep.mtu();
-    const u32 expected = entry.is(kReads) ? min(entry.request.length - offset, ep.mtu()) : 0;
-    if (packet.payload.size() != expected || packet.info().last != flight_.rd_atomics.is_oldest_end(psn + 1))
-        return HCA_BAD_RESPONSE;
-
     std::span<const u8> data = packet.payload;
     if (entry.is(kAtomics))
         data = {reinterpret_cast<const u8*>(&packet.swap_add), sizeof(u64)};
-    const Buffer buffer = buffer_of(ep, entry);
-    const bool last = psn + 1 == end_of(entry);
-    const bool placed = last ? run.memory.write_last(buffer, offset, data) : run.memory.write(buffer, offset, data);
-    return placed ? HCA_SUCCESS : HCA_LOCAL_PROTECTION_ERROR;
+    const Buffer buffer = buffer_of(run.ep, entry);
+    const u32 offset = offset_of(run.ep, entry, psn);
+    return psn + 1 == end_of(entry) ? run.memory.write_last(buffer, offset, data)
+                                    : run.memory.write(buffer, offset, data);
 }
 
 void Completer::on_nak(Run& run, u8 syndrome)

@@ -2,6 +2,7 @@
 // Matches an RC QP's responses to its requests, and decides when to complete, retry or give up.
 #pragma once
 
+#include "core/endpoint/incoming.h"
 #include "core/rc/repairer.h"
 
 namespace softhca::rc {
@@ -11,6 +12,8 @@ public:
     Completer(InFlight& flight, Repairer& repairer) : flight_(flight), repairer_(repairer) {}
 
     void receive(Run& run, const Packet& packet);
+    // Takes the middle responses that follow in the same arrival, if all is well.
+    void receive_middles(Run& run, Incoming& packets);
     void receive_sack(Run& run, u32 psn, const selective::Sack& sack, std::span<const u8> bitmap);
     // Takes the responses that were held and whose turn has come, as far as the run's budget allows.
     void resume(Run& run)
@@ -30,8 +33,9 @@ private:
     void on_early(Run& run, Psn psn, const Packet& packet);
     void take_held(Run& run, Budget budget);
     void progress(Run& run, Psn end);
-    void on_response(Run& run, const Packet& packet);
-    hca_status place(Run& run, const SendEntry& entry, const Packet& packet) const;
+    [[nodiscard]] bool on_response(Run& run, const Packet& packet);
+    bool answers(const Endpoint& ep, const SendEntry& entry, const Packet& packet) const;
+    Reached place(Run& run, const SendEntry& entry, const Packet& packet) const;
     void on_nak(Run& run, u8 syndrome);
     void on_rnr(Run& run, u8 syndrome);
     void on_gap(Run& run, hca_counter counter, const char* cause);

@@ -12,6 +12,12 @@ inline Psn end_of(const SendEntry& entry)
     return Psn{entry.first_psn} + entry.psn_count;
 }
 
+// Where the data of one of its PSNs lies in a request's buffer.
+inline u32 offset_of(const Endpoint& ep, const SendEntry& entry, Psn psn)
+{
+    return static_cast<u32>(psn - Psn{entry.first_psn}) * ep.mtu();
+}
+
 // The request that holds a PSN which is in flight. Local operations lie between the others, and hold none.
 inline SendEntry& entry_of(const SendQueue& sends, Psn psn)
 {

@@ -17,8 +17,12 @@ Verdict perform_atomic(Run& run, const Packet& packet, u64& original)
         return misaligned;
     if (const Verdict verdict = check_remote(run, remote, right); !verdict.accepted())
         return verdict;
+    u8* word = nullptr;
+    const Reached reached = run.memory.for_each_piece({{&remote, 1}, run.ep.pd, right}, 0, 1,
+                                                      [&](std::span<u8> first_byte) { word = first_byte.data(); });
+    if (reached != Reached::kYes)
+        return Verdict::of(reached);
     // A region's addresses need not be aligned as its memory is.
-    u8* word = run.memory.find(remote, run.ep.pd, right)->mapping.piece(remote.address, sizeof(u64)).data();
     if (reinterpret_cast<u64>(word) % sizeof(u64) != 0)
         return misaligned;
 

@@ -14,6 +14,7 @@ Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn
     const hca_work& work = entry.work();
     Packet packet = ep.packet_for_peer(kReadRequest, psn);
     packet.remote = {work.remote_address, entry.request.length, work.rkey};
+    packet.srq = work.srq;
     switch (work.operation) {
     case HCA_COMPARE_SWAP:
         packet.opcode = kCompareSwap;
@@ -34,7 +35,8 @@ Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn
         packet.opcode = kAtomicWrite;
         break;
     default:
-        const u32 offset = static_cast<u32>(psn - Psn{entry.first_psn}) * ep.mtu();
+        const u32 offset = offset_of(ep, entry, psn);
+        packet.solicited = offset != 0;
         packet.remote.address += offset;
         packet.remote.length = min(entry.request.length - offset, static_cast<u32>(end - psn) * ep.mtu());
     }
@@ -43,8 +45,8 @@ Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn
 
 class Requester {
 public:
-    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid)
-        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid)
+    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad)
+        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid), may_pad_(may_pad)
     {
     }
 
@@ -97,6 +99,7 @@ private:
         if (tid_.busy())
             return false;
         flight_.assign(*entry, ep_);
+        entry->filled = may_pad_ && entry->psn_count <= kMostFilledPackets && !ep_.path.congested();
         ep_.sends.start();
         return true;
     }
@@ -129,8 +132,21 @@ private:
             advance_to(after, ack_request);
             if (pausing)
                 break;
+            if (end - after > 1 && after == flight_.sent)
+                send_middles(entry, min<u64>(end - after - 1, ~after.on_wire() & (ack_interval - 1)));
         } while (flight_.next < end);
         return true;
+    }
+
+    // None of them needs to ask for an ACK, since a packet that can is sure to follow.
+    void send_middles(const SendEntry& entry, u32 most)
+    {
+        const Payload rest = payload_of(ep_, entry, offset_of(ep_, entry, flight_.next), 1);
+        const u32 allowed = allowance(end_of(entry) - flight_.next);
+        if (allowed < 2 || rest.length == 0)
+            return;
+        const u32 sent = run_.send_middles(rest.buffer, rest.offset, min(most, allowed - 1), [](u32, Seal) {});
+        advance_to(flight_.next + sent, AckRequest::kNo);
     }
 
     // FLUSH and ATOMIC WRITE count as atomics here. A max_rd_atomic of zero works as one, as it does on hardware.
@@ -176,15 +192,16 @@ private:
     InFlight& flight_;
     const Repairer& repairer_;
     tid::Initiator& tid_;
+    const bool may_pad_;
     const u32 span_ = psn_span(ep_.mtu());
     bool has_timed_ = false;  // One packet in a run is enough.
 };
 
 }  // namespace
 
-void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid)
+void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad)
 {
-    Requester{run, flight, repairer, tid}.transmit();
+    Requester{run, flight, repairer, tid, may_pad}.transmit();
 }
 
 bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequest ack_request)
@@ -193,6 +210,10 @@ bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequ
         entry.request.status = HCA_LOCAL_PROTECTION_ERROR;
         return false;
     }
+    // A response that has no page to go to would be dropped, and asked for again at once.
+    const u32 offset = offset_of(run.ep, entry, psn);
+    if (run.memory.lacks_page(buffer_of(run.ep, entry), offset, min(entry.request.length - offset, run.ep.mtu())))
+        return false;
     Packet packet = rd_atomic_packet(run.ep, entry, psn, end);
     packet.ack_request = ack_request == AckRequest::kYes;
     run.charge();

@@ -2,6 +2,8 @@
 // The RC responder's sequence checks and acknowledgements.
 #include "core/rc/responder.h"
 
+#include "core/endpoint/xrc.h"
+
 namespace softhca::rc {
 namespace {
 
@@ -45,15 +47,30 @@ void Responder::receive(Run& run, const Packet& packet)
         return on_duplicate(run, packet, Psn{expected_.count() + ahead});
     if (ahead > 0 || !ready) [[unlikely]]
         return on_gap(run, packet, expected_ + ahead);
-    take_in_sequence(run, packet);
+    if (!take_in_sequence(run, packet)) [[unlikely]]
+        return run.put_back();
     resume(run);
 }
 
-// `packet` may be a held one, which does not outlast this call.
-void Responder::take_in_sequence(Run& run, const Packet& packet)
+void Responder::receive_middles(Run& run, Incoming& packets)
 {
-    if (const Verdict verdict = execute(run, packet); !verdict.accepted()) [[unlikely]]
-        return refuse(run, packet, verdict);
+    if (!fatal_.accepted() || nak_owed_ != 0 || gap_reported_ || !held_.empty())
+        return;
+    if (const u32 accepted = message_.accept_middles(run, packets, expected_, ack_owed_); accepted != 0) {
+        last_data_ = expected_ + (accepted - 1);
+        expected_ += accepted;
+    }
+}
+
+// False if the packet is parked for a page. It may be a held one, which otherwise does not outlast this call.
+bool Responder::take_in_sequence(Run& run, const Packet& packet)
+{
+    if (const Verdict verdict = execute(run, packet); !verdict.accepted()) [[unlikely]] {
+        if (verdict.lacks_page && run.arrivals_parked())
+            return false;
+        refuse(run, packet, verdict);
+        return true;
+    }
     gap_reported_ = false;
     // A late packet has closed the gap, but those that were dropped beyond it must still come again.
     if (nak_owed_ != 0) [[unlikely]]
@@ -62,6 +79,7 @@ void Responder::take_in_sequence(Run& run, const Packet& packet)
         ack_owed_ = true;
         held_.drop_before(run.now, expected_);
     }
+    return true;
 }
 
 void Responder::take_held(Run& run)
@@ -73,7 +91,8 @@ void Responder::take_held(Run& run)
         if (!run.may_receive())
             return run.run_again();
         run.charge_received(packet->payload.size());
-        take_in_sequence(run, *packet);
+        if (!take_in_sequence(run, *packet))
+            return;
     }
 }
 
@@ -109,6 +128,8 @@ void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
 {
     run.count(hca_duplicate_request);
     sack_.count_duplicate();
+    piggyback_.cancel();
+    read_put_off_ = false;
     if (!kAnsweredOperations.has(packet.info().operation))
         ack_owed_ = true;
     else if ((packet.ack_request || !negotiation_.peers_selective()) && !saved_.replay(run.ep, packet, psn))
@@ -143,7 +164,11 @@ void Responder::on_gap(Run& run, const Packet& packet, Psn psn)
 Verdict Responder::execute(Run& run, const Packet& packet)
 {
     const OpcodeInfo& info = packet.info();
-    if (run.faulty) [[unlikely]] {
+    if (packet.xrc) [[unlikely]] {
+        if (const Verdict verdict = select_srq(run, packet.srq); !verdict.accepted())
+            return verdict;
+    }
+    if (run.faulty && !packet.continues_read()) [[unlikely]] {
         if (const Verdict verdict = injected_verdict(run, packet.opcode); !verdict.accepted())
             return verdict;
     }
@@ -158,6 +183,8 @@ Verdict Responder::execute(Run& run, const Packet& packet)
         expected_ += 1;
         msn_ += info.last ? 1 : 0;
         ack_owed_ |= packet.ack_request;
+        if (negotiation_.may_pad_responses() && run.ep.device.batching)
+            piggyback_.executed(run.now);
     }
     return verdict;
 }
@@ -172,7 +199,11 @@ Verdict Responder::answer(Run& run, const Packet& packet)
     const Verdict verdict = perform_remote_operation(run, packet, original);
     if (verdict.accepted()) {
         const u32 packets = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
-        saved_.add(packet, expected_, packets, ++msn_, original);
+        SavedResponses::Response& response = saved_.add(packet, expected_, packets);
+        response.original = original;
+        response.msn = ++msn_;
+        response.pd = run.ep.pd;
+        response.filled = negotiation_.may_pad_responses() && run.ep.device.batching && packets <= kMostFilledPackets;
         if (negotiation_.peers_selective())
             saved_.seal();
         expected_ += packets;
@@ -190,7 +221,7 @@ void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
     if (nak_owed_ == 0)
         furthest_dropped_ = held_.empty() ? expected_ : held_.end();
     stop();
-    if (verdict.syndrome == kRnrNak)
+    if (verdict.syndrome == kRnrNak && !verdict.lacks_page)
         credits_.ran_out(run);
     nak_owed_ = verdict.syndrome | (verdict.syndrome == kRnrNak ? run.ep.attr.min_rnr_timer : 0);
     gap_reported_ = false;
@@ -199,6 +230,8 @@ void Responder::refuse(Run& run, const Packet& packet, const Verdict& verdict)
 void Responder::respond(Run& run)
 {
     held_.expire(run.now);
+    if (!fatal_.accepted() || nak_owed_ != 0 || !held_.empty() || saved_.any_owed()) [[unlikely]]
+        piggyback_.cancel();
     ack_owed_ |= credits_.replenished(run);
     const bool repeated = sack_.repeat_responses(run, saved_);
     const bool answered = !saved_.any_owed() || send_responses(run);
@@ -225,8 +258,8 @@ void Responder::respond(Run& run)
         nak_owed_ = 0;
         gap_reported_ = true;
         ack_owed_ = false;
-    } else if (ack_owed_ && last_data_) {
-        ack_owed_ = !send_acknowledge(run, *last_data_, credits_.advertise(run));
+    } else if (ack_owed_ && last_data_ && (credits_.in_use(run.now) || !piggyback_.holds(run.now))) {
+        ack_owed_ = !send_acknowledge(run, *last_data_, credits_.advertise(run), piggyback_.take_ack_bytes());
     }
 }
 
@@ -252,15 +285,30 @@ bool Responder::send_responses(Run& run)
             fatal_ = Verdict::denied().on(HCA_READ);
         }
     }
+    if (saved_.lacks_page() && run.is_overdue(run.ep.paging.reading)) [[unlikely]]
+        put_off_read(run);
+    else
+        read_put_off_ = false;
     return !saved_.any_owed();
 }
 
-bool Responder::send_acknowledge(Run& run, Psn psn, u8 syndrome) const
+// The peer would spend its retries while a READ waits for a page. An RNR NAK tells it that we are alive.
+void Responder::put_off_read(Run& run)
 {
+    if (read_put_off_)
+        return;
+    read_put_off_ = send_acknowledge(run, saved_.next_owed(), kRnrNak | run.ep.attr.min_rnr_timer);
+    run.count(hca_tx_rnr_naks, read_put_off_ ? 1 : 0);
+}
+
+bool Responder::send_acknowledge(Run& run, Psn psn, u8 syndrome, u32 packet_bytes) const
+{
+    static constexpr std::array<u8, Piggyback::kLongestPacket> kZeroes{};
     Packet packet = run.ep.packet_for_peer(kAcknowledge, psn);
     packet.syndrome = syndrome;
     packet.msn = msn_;
-    return run.send(packet) == Sent::kYes;
+    const u32 padding = packet_bytes - min(packet_bytes, packet.header_bytes() + kIcrcBytes);
+    return run.send(packet, {.bytes = {kZeroes.data(), padding}}) == Sent::kYes;
 }
 
 }  // namespace softhca::rc

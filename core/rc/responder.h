@@ -4,6 +4,7 @@
 
 #include "core/endpoint/inbound_message.h"
 #include "core/rc/credits.h"
+#include "core/rc/piggyback.h"
 #include "core/rc/sack_sender.h"
 #include "core/tid/negotiation.h"
 
@@ -22,6 +23,8 @@ public:
     SavedResponses& saved() { return saved_; }
 
     void receive(Run& run, const Packet& packet);
+    // Takes the middle packets that follow in the same arrival, if all is well.
+    void receive_middles(Run& run, Incoming& packets);
     void receive_probe(u32 psn, u32 stamp, std::span<const u8> ranges);
     // Executes the requests that were held and whose turn has come, as far as the run's budget allows.
     void resume(Run& run)
@@ -33,7 +36,12 @@ public:
     void fall_back();
     // Sends the responses that are owed, and after them one ACK, SACK or NAK for all that the run has seen.
     void respond(Run& run);
-    Instant deadline() const { return min(held_.deadline(), credits_.deadline()); }
+    Instant deadline() const
+    {
+        return min(min(held_.deadline(), credits_.deadline()), ack_owed_ ? piggyback_.deadline() : kNever);
+    }
+    Piggyback& piggyback() { return piggyback_; }
+    bool owes_ack() const { return ack_owed_; }
 
     Psn expected() const { return expected_; }
     bool between_messages() const { return !message_.in_progress() && !message_.unfinished() && fatal_.accepted(); }
@@ -44,14 +52,15 @@ private:
     void on_gap(Run& run, const Packet& packet, Psn psn);
     void hold(Run& run, const Packet& packet, Psn psn);
     void take_held(Run& run);
-    void take_in_sequence(Run& run, const Packet& packet);
+    [[nodiscard]] bool take_in_sequence(Run& run, const Packet& packet);
     Verdict execute(Run& run, const Packet& packet);
     Verdict answer(Run& run, const Packet& packet);
     void refuse(Run& run, const Packet& packet, const Verdict& verdict);
     bool finish_message(Run& run);
     bool send_responses(Run& run);
+    void put_off_read(Run& run);
     void send_sack(Run& run);
-    bool send_acknowledge(Run& run, Psn psn, u8 syndrome) const;
+    bool send_acknowledge(Run& run, Psn psn, u8 syndrome, u32 packet_bytes = 0) const;
 
     const tid::Negotiation& negotiation_;
     Psn expected_;
@@ -61,6 +70,7 @@ private:
     // An ACK names a SEND's or a WRITE's packet. Naming a READ's would tell the peer that its response was lost.
     std::optional<Psn> last_data_;
     bool ack_owed_ = false;
+    Piggyback piggyback_;
 
     u8 nak_owed_ = 0;            // A sequence or an RNR NAK, for `expected_`.
     bool gap_reported_ = false;  // Each NAK has the peer send everything again, so a gap gets only one.
@@ -68,6 +78,7 @@ private:
     Verdict fatal_;              // To be sent for `expected_`, once the responses before it have gone.
 
     SavedResponses saved_;
+    bool read_put_off_ = false;  // By an RNR NAK, for lack of a page, since the peer last asked for it.
     CreditSource credits_;
     HeldPackets held_;
     SackSender sack_;

@@ -21,11 +21,13 @@ Sent send_response(Run& run, const SavedResponses::Response& response, Psn psn, 
     Packet packet = ep.packet_for_peer(opcode, psn);
     packet.syndrome = kAck;
     packet.msn = response.msn;
+    packet.filled = response.filled;
     packet.swap_add = response.original;
-    run.charge(bytes);
     ep.pacer.sent(run.now);
-    const Buffer buffer{{&response.source, 1}, ep.pd, HCA_REMOTE_READ};
-    return run.send(packet, {.buffer = buffer, .offset = offset, .length = bytes, .sealing = sealing});
+    const Buffer buffer{{&response.source, 1}, response.pd, HCA_REMOTE_READ};
+    const Sent sent = run.send(packet, {.buffer = buffer, .offset = offset, .length = bytes, .sealing = sealing});
+    run.charge(bytes, sent);
+    return sent;
 }
 
 }  // namespace
@@ -54,20 +56,18 @@ u32 SavedResponses::unfinished() const
     return count;
 }
 
-void SavedResponses::add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original)
+SavedResponses::Response& SavedResponses::add(const Packet& request, Psn psn, u32 packets)
 {
     if (end_ - begin_ == ring_.size())
         oldest_owed_ = max(oldest_owed_, ++begin_);
-    at(end_++) = {
-        .first = psn,
-        .end = psn + packets,
-        .start = psn,
-        .next = psn,
-        .source = request.opcode == kReadRequest ? request.remote : Sge{},
-        .original = original,
-        .msn = msn,
-        .request_opcode = request.opcode,
-    };
+    return at(end_++) = {
+               .first = psn,
+               .end = psn + packets,
+               .start = psn,
+               .next = psn,
+               .source = request.opcode == kReadRequest ? request.remote : Sge{},
+               .request_opcode = request.opcode,
+           };
 }
 
 bool SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
@@ -124,13 +124,29 @@ void SavedResponses::forget_all()
     seals_ = {};
 }
 
+void SavedResponses::send_middles(Run& run, Response& response)
+{
+    const auto record = [&](u32 index, const Seal& seal) {
+        if (Seal* place = seals_.make(response.next + index))
+            *place = seal;
+    };
+    const u32 sent =
+        run.send_middles({{&response.source, 1}, response.pd, HCA_REMOTE_READ},
+                         (response.next - response.start) * run.ep.mtu(), response.end - response.next - 1, record);
+    run.ep.pacer.sent(run.now, sent);
+    packets_sent_ += sent;
+    response.next += sent;
+}
+
 std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
 {
+    lacks_page_ = false;
     for (; oldest_owed_ != end_; ++oldest_owed_) {
         Response& response = at(oldest_owed_);
         while (response.owed()) {
             const Sent sent = send_response(run, response, response.next, {seals_.make(response.next)});
-            if (sent == Sent::kLater)
+            lacks_page_ = sent == Sent::kAbsent;
+            if (sent == Sent::kLater || lacks_page_)
                 return {};
             if (sent == Sent::kUnreadable) {
                 const Response failed = response;
@@ -141,6 +157,8 @@ std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
                 response.serial = packets_sent_;
             ++packets_sent_;
             response.next += 1;
+            if (response.end - response.next > 1 && !run.ep.pacer.limits())
+                send_middles(run, response);
         }
         response.sent_once = true;
     }

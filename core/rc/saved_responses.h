@@ -16,8 +16,10 @@ public:
         u64 original;    // For an atomic.
         u64 serial;      // Of the packet at `start`, among all the responses that have been sent.
         u32 msn;
+        PdNumber pd;
         u8 request_opcode;
         bool sent_once;
+        bool filled;
 
         bool owed() const { return next < end; }
     };
@@ -33,7 +35,7 @@ public:
     Psn next_owed() const { return at(oldest_owed_).next; }
 
     // Forgets the oldest, if there is no room.
-    void add(const Packet& request, Psn psn, u32 packets, u32 msn, u64 original);
+    Response& add(const Packet& request, Psn psn, u32 packets);
     // Lets single packets of all that are saved be sent again.
     void seal() { seals_.reserve(at(end_ - 1).end - at(begin_).first); }
     // Owes the response to a repeated request again. False if it is not one that was saved.
@@ -41,12 +43,15 @@ public:
 
     // Sends what is owed, oldest first. Returns the response whose region could not be read, which is then not owed.
     std::optional<Response> transmit(Run& run);
+    // Whether that last stopped at a page which is absent.
+    bool lacks_page() const { return lacks_page_; }
     // Sends one packet again. Nothing, if it is not one that has been sent.
     std::optional<Sent> repeat(Run& run, Psn psn);
     void forget_all();
 
 private:
     Response& at(u64 index) const { return ring_[index & (ring_.size() - 1)]; }
+    void send_middles(Run& run, Response& response);
     bool is_still_queued(const Endpoint& ep, u64 index) const;
 
     Seals seals_;
@@ -56,6 +61,7 @@ private:
     u64 begin_ = 0;
     u64 oldest_owed_ = 0;
     u64 end_ = 0;
+    bool lacks_page_ = false;
 };
 
 }  // namespace softhca::rc

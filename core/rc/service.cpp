@@ -3,6 +3,7 @@
 #include "core/rc/service.h"
 
 #include "core/endpoint/ecn.h"
+#include "core/endpoint/send_work.h"
 #include "core/rc/requester.h"
 
 namespace softhca::rc {
@@ -25,7 +26,7 @@ void Service::modified(Endpoint& ep, hca_qp_state previous)
         flight_.acknowledged = flight_.next = flight_.sent = flight_.assigned = first;
         flight_.cursor = ep.sends.head();
         ep.budget.refill(ep.attr);
-        if (ep.device.tid)
+        if (ep.device.tid && ep.traits.type != HCA_QP_XRC_TARGET)
             negotiation_.begin();
     } else if (state == HCA_SQD && previous == HCA_SQD) {
         ep.budget.refill(ep.attr);
@@ -40,6 +41,12 @@ void Service::stop()
     target_.stop();
 }
 
+bool Service::hasten()
+{
+    responder_.piggyback().cancel();
+    return responder_.owes_ack();
+}
+
 void Service::resume(Run& run)
 {
     responder_.resume(run);
@@ -52,11 +59,8 @@ void Service::receive(Run& run, Incoming& packets)
         const Packet& packet = packets.packet();
         const Role role = packet.info().role;
         if ((packet.opcode & kServiceMask) == kReliable) [[likely]] {
-            if (role == Role::kRequest)
-                responder_.receive(run, packet);
-            else
-                completer_.receive(run, packet);
-        } else if (role == Role::kTid) {
+            receive_reliable(run, packets);
+        } else if (role == Role::kTid && !run.ep.traits.xrc()) {
             receive_tid(run, packet);
         } else if (role == Role::kSelective) {
             receive_selective(run, packet);
@@ -66,6 +70,19 @@ void Service::receive(Run& run, Incoming& packets)
             run.count(hca_rx_drop_unexpected);
         }
     }
+}
+
+void Service::receive_reliable(Run& run, Incoming& packets)
+{
+    const Packet& packet = packets.packet();
+    const OpcodeInfo& info = packet.info();
+    const ServiceTraits& traits = run.ep.traits;
+    const bool is_request = info.role == Role::kRequest;
+    if (packet.xrc != traits.xrc() || (is_request && traits.type == HCA_QP_XRC_INITIATOR)) [[unlikely]]
+        return run.count(hca_rx_drop_unexpected);
+    is_request ? responder_.receive(run, packet) : completer_.receive(run, packet);
+    if (!info.last)
+        is_request ? responder_.receive_middles(run, packets) : completer_.receive_middles(run, packets);
 }
 
 void Service::receive_tid(Run& run, const Packet& packet)
@@ -120,6 +137,18 @@ u32 Service::packets_in_flight() const
     return repairer_.packets_in_flight() + initiator_.packets_in_flight() + target_.packets_in_flight();
 }
 
+void Service::notice_reply(Run& run)
+{
+    Piggyback& piggyback = responder_.piggyback();
+    SendQueue& sends = run.ep.sends;
+    fetch_sends(run);
+    if (!sends.has_waiting())
+        return;
+    const SendEntry& entry = sends[sends.started()];
+    const u32 overhead = kOpcodes[data_opcode(entry.work().operation, kOnly)].header_bytes + kIcrcBytes;
+    piggyback.reply(run.now, entry.is(kSends | kWrites) ? overhead + round_up<u32>(entry.request.length, 4) : 0);
+}
+
 // Responses go first: the peer is waiting for them, and most cost little. Any step may fail the QP.
 Instant Service::transmit(Run& run)
 {
@@ -128,6 +157,11 @@ Instant Service::transmit(Run& run)
     repairer_.judge(run);
     completer_.expire(run);
     ep.path.recount(packets_in_flight());
+    // A peer may post its receive only once its own send has completed, and then a reply with the ACK is too soon.
+    if (flight_.after_rnr_nak || (ep.state() == HCA_RTS && ep.attr.rnr_retry == 0)) [[unlikely]]
+        responder_.piggyback().give_up();
+    if (responder_.piggyback().awaits_reply() && ep.state() == HCA_RTS)
+        notice_reply(run);
     if (!ep.failed())
         responder_.respond(run);
     if (!ep.failed())
@@ -148,7 +182,7 @@ Instant Service::transmit(Run& run)
 void Service::transmit_requests(Run& run)
 {
     repairer_.repair(run);
-    send_requests(run, flight_, repairer_, initiator_);
+    send_requests(run, flight_, repairer_, initiator_, negotiation_.may_pad_requests() && run.ep.device.batching);
     repairer_.probe_if_silent(run);
     if (!run.ep.failed())
         initiator_.transmit(run);

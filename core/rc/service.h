@@ -18,6 +18,7 @@ public:
     }
     void modified(Endpoint& ep, hca_qp_state previous) override;
     void stop() override;
+    bool hasten() override;
     void resume(Run& run) override;
     void receive(Run& run, Incoming& packets) override;
     Instant transmit(Run& run) override;
@@ -25,6 +26,8 @@ public:
     void report(const Endpoint& ep, struct hca_qp_report& report) const override;
 
 private:
+    void receive_reliable(Run& run, Incoming& packets);
+    void notice_reply(Run& run);
     void receive_tid(Run& run, const Packet& packet);
     void receive_selective(Run& run, const Packet& packet);
     void receive_refusal(Run& run, const selective::Refusal& refusal);

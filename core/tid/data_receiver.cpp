@@ -32,8 +32,9 @@ void DataReceiver::grant(Run& run)
         end_grants();
         lapsed_ = true;
     }
+    lacks_page_ = false;
     while (!lapsed_ && granted_ != horizon_ && !is_blocked(granted_) && is_free_of_overlap(granted_) &&
-           keeps_its_region(run, granted_)) {
+           keeps_its_region(run, granted_) && has_pages(run, granted_)) {
         if (!take_flow(run))
             return;
         if (granted_ == base_)
@@ -71,6 +72,13 @@ bool DataReceiver::keeps_its_region(Run& run, SegmentNumber number)
     }
     incarnation = region->incarnation;
     return true;
+}
+
+bool DataReceiver::has_pages(Run& run, SegmentNumber number)
+{
+    const Segment& segment = (*this)[number];
+    lacks_page_ = run.memory.lacks_page(segment.buffer, segment.offset, segment.bytes);
+    return !lacks_page_;
 }
 
 bool DataReceiver::take_flow(Run& run)
@@ -128,15 +136,23 @@ void DataReceiver::restart(u16 generation)
         ++duplicates_;
         return false;
     }
-    if (!keeps_its_region(run, number) || !place(run, number, index, message.rest)) {
-        fail(number, Verdict::denied());
+    const Reached reached = keeps_its_region(run, number) ? place(run, number, index, message.rest) : Reached::kRefused;
+    if (reached != Reached::kYes) [[unlikely]] {
+        if (reached == Reached::kRefused)
+            fail(number, Verdict::denied());
+        else if (run.arrivals_parked())
+            run.put_back();
+        else
+            run.count(hca_rx_drop_page_fault);
         return false;
     }
     run.count(hca_tid_rx_packets);
     lapse_.set(run.now + kGrantLife);
     progress(number).arrived.add(index);
-    if (++progress(number).count == segment.packets)
+    if (++progress(number).count == segment.packets) {
+        owe_report();
         retire(run);
+    }
     return true;
 }
 
@@ -152,7 +168,7 @@ void DataReceiver::note_stamp(Run& run, u32 stamp)
     }
 }
 
-bool DataReceiver::place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data)
+Reached DataReceiver::place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data)
 {
     const Segment& segment = (*this)[number];
     if (index + 1 == segment.packets && segment.ends_message()) {
@@ -166,12 +182,16 @@ bool DataReceiver::place(Run& run, SegmentNumber number, u32 index, std::span<co
 
 [[gnu::noinline]] void DataReceiver::retire(Run& run)
 {
-    owe_report();
     while (base_ != granted_ && !is_blocked(base_) && progress(base_).count == (*this)[base_].packets) {
         const Segment& segment = (*this)[base_];
         const auto ending = std::span{progress(base_).ending}.first(progress(base_).ending_bytes);
-        if (!keeps_its_region(run, base_) ||
-            !run.memory.write_last(segment.buffer, segment.offset + segment.bytes - ending.size(), ending))
+        const u32 offset = segment.offset + segment.bytes - ending.size();
+        const Reached reached =
+            keeps_its_region(run, base_) ? run.memory.write_last(segment.buffer, offset, ending) : Reached::kRefused;
+        if (reached == Reached::kAbsent)
+            return;
+        owe_report();
+        if (reached == Reached::kRefused)
             return fail(base_, Verdict::denied());
         progress(base_) = {};
         retire_base();
@@ -190,7 +210,7 @@ void DataReceiver::report(Run& run)
         std::array<wire::Arrivals, wire::kSlots> arrivals;
     };
     const u8 granted = base_.distance_to(granted_);
-    u8 syndrome = claiming_ ? kRnrNak : 0;
+    u8 syndrome = claiming_ || lacks_page_ ? kRnrNak : 0;
     if (failure() != nullptr)
         syndrome = failure()->syndrome;
     Framed<Body> headers{header(base_, at_target() ? syndrome : 0),

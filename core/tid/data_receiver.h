@@ -19,6 +19,8 @@ public:
     bool receive(Run& run, const Message& message);
     // Grants end. What has arrived is remembered.
     void restart(u16 generation);
+    // Retires the segments that are whole. One can be left waiting for the page of its last bytes.
+    void retire(Run& run);
     void owe_report() { report_due_.set(kAtOnce); }
 
     // Ends grants that have gone unused, and makes those that can be made.
@@ -28,8 +30,8 @@ public:
 
     // Whether a timeout has ended this generation's grants.
     bool lapsed() const { return lapsed_; }
-    // Whether it has no flow at all, and is waiting for one.
-    bool starved() const { return claiming_ && granted_ == base_; }
+    // Whether it has no grant at all, and is waiting for a flow or a page.
+    bool starved() const { return (claiming_ || lacks_page_) && granted_ == base_; }
 
 private:
     struct Progress {
@@ -44,16 +46,17 @@ private:
     Progress& progress(SegmentNumber number) { return progress_[number.slot()]; }
     bool is_free_of_overlap(SegmentNumber number) const;
     bool keeps_its_region(Run& run, SegmentNumber number);
+    bool has_pages(Run& run, SegmentNumber number);
     bool take_flow(Run& run);
     void end_grants();
 
     void note_stamp(Run& run, u32 stamp);
-    bool place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data);
-    void retire(Run& run);
+    Reached place(Run& run, SegmentNumber number, u32 index, std::span<const u8> data);
 
     FlowPool& flows_;
     FlowPool::Claim claim_;
     bool claiming_ = false;
+    bool lacks_page_ = false;
     bool lapsed_ = false;
     bool grants_changed_ = false;
     bool report_stalled_ = false;

@@ -166,7 +166,7 @@ bool DataSender::send_packet(Run& run, SegmentNumber number, u32 index, AckReque
     const Framed<wire::Data> headers{header(number), {stamp, horizon_.low_half(), static_cast<u16>(index)}};
     const Sent sent =
         run.send(packet, {bytes_of(headers), segment.buffer, segment.offset + index * run.ep.mtu(), bytes});
-    run.charge(bytes);
+    run.charge(bytes, sent);
     if (sent == Sent::kUnreadable)
         fail(number, Verdict::denied());
     if (sent != Sent::kYes)

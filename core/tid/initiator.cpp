@@ -189,6 +189,10 @@ void Initiator::complete_retired(Run& run)
 
 void Initiator::transmit(Run& run)
 {
+    if (reading() && run.ep.paging.in_use) [[unlikely]] {
+        reads_->retire(run);
+        complete_retired(run);
+    }
     if (busy()) {
         cut(run.ep);
         expire(run);
@@ -200,7 +204,8 @@ void Initiator::transmit(Run& run)
         writes_->transmit(run);
     if (reads_)
         reads_->report(run);
-    if (busy() && !reading() && run.ep.path.refused() && packets_in_flight() == 0)
+    const bool held_back = run.ep.path.refused() || run.ep.paging.reading.pending();
+    if (busy() && !reading() && held_back && packets_in_flight() == 0)
         run.ep.budget.was_queued = true;
     if (busy() && active_->failure() != nullptr)
         fail_oldest(run, HCA_LOCAL_PROTECTION_ERROR);

@@ -18,7 +18,8 @@ public:
 
     bool suits(Run& run, const SendEntry& entry, Lossy lossy)
     {
-        return entry.request.length >= kLeastBytes && prepare(run, entry, lossy);
+        return entry.request.length >= kLeastBytes && entry.request.prefix == 0 && !run.ep.traits.xrc() &&
+               prepare(run, entry, lossy);
     }
     // Starts the next waiting request, which suits, unless it must wait. `psn` is the next for an ordinary request.
     bool start(Run& run, Psn psn);

@@ -33,6 +33,8 @@ public:
     {
         return peer_version_ >= wire::kSelectiveVersion ? std::optional<u32>{*peer_nonce_} : std::nullopt;
     }
+    bool may_pad_requests() const { return own_version_ >= wire::kPaddingVersion; }
+    bool may_pad_responses() const { return peer_version_ >= wire::kPaddingVersion; }
     // Whether a SACK with this nonce is for us. One that is stands for an answer that was lost.
     bool accepts_sack(Run& run, u32 nonce);
 

@@ -17,7 +17,7 @@ public:
         const Segment& previous = stream[stream.horizon() - 1];
         const bool first = previous.ends_message();
         const bool last = bytes == request.request.remaining;
-        const u32 packets = request.of_reads() ? 1 : run.ep.packets_for(bytes);
+        const u32 packets = request.of_reads() ? u32{first} : run.ep.packets_for(bytes);
 
         while (verdict_.accepted() && passed_ < packets) {
             const u8 ends = (first ? kFirst : kMiddle) | (last ? kLast : kMiddle);

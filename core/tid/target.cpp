@@ -132,6 +132,8 @@ void Target::transmit(Run& run)
         send_rnr_nak(run, *rnr_nak_owed_);
     if (writes_) {
         writes_->grant(run);
+        if (run.ep.paging.in_use) [[unlikely]]
+            writes_->retire(run);
         const Verdict* failure = writes_->failure();
         if (failure != nullptr)
             writes_->owe_report();
@@ -145,7 +147,7 @@ void Target::transmit(Run& run)
             return;
         if (const Verdict* failure = reads_->failure())
             refuse_read(run, *failure);
-        else if (run.ep.path.refused() && reads_->packets_in_flight() == 0)
+        else if ((run.ep.path.refused() || run.ep.paging.reading.pending()) && reads_->packets_in_flight() == 0)
             report_on_reads(run, kRnrNak);
     }
 }

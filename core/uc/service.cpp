@@ -68,9 +68,15 @@ private:
         const Verdict verdict = message_.accept(run, packet);
         if (verdict.accepted())
             return;
+        if (verdict.lacks_page && run.arrivals_parked()) {
+            expected_ = Psn{packet.psn};
+            return run.put_back();
+        }
         message_.abandon();
         if (verdict.completed)
             fail_responder(run, verdict.on(packet.info().operation));
+        else if (verdict.lacks_page)
+            run.count(hca_rx_drop_page_fault);
         else if (verdict.syndrome != kRnrNak)
             run.count(verdict.syndrome == kNakRemoteAccess ? hca_resp_remote_access_errors : hca_rx_drop_unexpected);
     }

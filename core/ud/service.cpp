@@ -16,7 +16,8 @@ u32 qkey_of(const Endpoint& ep)
     return ep.qpn == kGsiQpn ? kGsiQkey : ep.attr.qkey;
 }
 
-hca_status place_datagram(Run& run, const Packet& packet, const TrainReader& reader)
+// Nothing, if a page is absent.
+std::optional<hca_status> place_datagram(Run& run, const Packet& packet, const TrainReader& reader)
 {
     HeldReceive& receive = run.ep.receive;
     if (receive.request().status != HCA_SUCCESS)
@@ -24,9 +25,12 @@ hca_status place_datagram(Run& run, const Packet& packet, const TrainReader& rea
     if (kGrhBytes + packet.payload.size() > receive.length())
         return HCA_LOCAL_LENGTH_ERROR;
     const Buffer buffer = receive.buffer();
-    const bool placed =
-        run.memory.write(buffer, 0, reader.grh()) && run.memory.write_last(buffer, kGrhBytes, packet.payload);
-    return placed ? HCA_SUCCESS : HCA_LOCAL_PROTECTION_ERROR;
+    Reached reached = run.memory.write(buffer, 0, reader.grh());
+    if (reached == Reached::kYes)
+        reached = run.memory.write_last(buffer, kGrhBytes, packet.payload);
+    if (reached == Reached::kAbsent)
+        return {};
+    return reached == Reached::kYes ? HCA_SUCCESS : HCA_LOCAL_PROTECTION_ERROR;
 }
 
 void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
@@ -39,7 +43,9 @@ void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
     if (!run.take_receive())
         return;
 
-    const hca_status status = place_datagram(run, packet, reader);
+    const std::optional<hca_status> status = place_datagram(run, packet, reader);
+    if (!status) [[unlikely]]
+        return run.arrivals_parked() ? run.put_back() : run.count(hca_rx_drop_page_fault);
     if (status == HCA_SUCCESS) {
         Completion completion = completion_for(packet, kGrhBytes + packet.payload.size());
         completion.wc.flags |= HCA_WC_GRH;
@@ -52,11 +58,18 @@ void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
 
     // Anyone can send a long datagram, so that must not end the QP.
     const bool by_key = ep.receive.request().status == HCA_SUCCESS;
-    run.completions.fail_receive(status);
+    run.completions.fail_receive(*status);
     if (status == HCA_LOCAL_LENGTH_ERROR)
         run.count(hca_resp_local_length_error);
     else
         ep.fail("a receive request was bad", {}, {.took_receive = true, .by_key = by_key});
+}
+
+bool complete(const Endpoint& ep, const RingAddress& address, hca_av& av)
+{
+    av = {.flow_label = address.flow_label, .hop_limit = address.hop_limit, .traffic_class = address.traffic_class};
+    store_unaligned(av.destination, address.destination);
+    return env_find_source(ep.owner, address.gid_index, &av);
 }
 
 class Service final : public softhca::Service {
@@ -94,15 +107,22 @@ public:
 
 private:
     // Finds out where a request is to go. False if it names no address that this QP may use.
-    bool aim(Run& run, const hca_work& work)
+    bool aim(Run& run, const SendRequest& request)
     {
-        if (ah_ != 0 && ah_ == work.datagram.ah && remote_qpn_ == work.datagram.qpn)
+        const auto& wanted = request.work.datagram;
+        RingAddress in_ring{};
+        if (wanted.ah == kAddressInRing && !run.ep.queues->read_address(request, in_ring))
+            return false;
+        if (ah_ != 0 && ah_ == wanted.ah && remote_qpn_ == wanted.qpn && (ah_ != kAddressInRing || in_ring == in_ring_))
             return true;
         run.writer.flush();
-        if (!run.ep.device.addresses.copy(work.datagram.ah, run.ep.pd, av_))
+        ah_ = 0;
+        if (!(wanted.ah == kAddressInRing ? complete(run.ep, in_ring, av_)
+                                          : run.ep.device.addresses.copy(wanted.ah, run.ep.pd, av_)))
             return false;
-        ah_ = work.datagram.ah;
-        remote_qpn_ = work.datagram.qpn;
+        ah_ = wanted.ah;
+        in_ring_ = in_ring;
+        remote_qpn_ = wanted.qpn;
         run.writer.aim(av_, source_port_for(av_.flow_label, run.ep.qpn, remote_qpn_));
         return true;
     }
@@ -113,7 +133,7 @@ private:
         const hca_work& work = entry.work();
         const u32 length = entry.request.length;
         run.charge(length);
-        if (!aim(run, work)) {
+        if (!aim(run, entry.request)) {
             entry.request.status = HCA_LOCAL_OPERATION_ERROR;
             return false;
         }
@@ -145,6 +165,7 @@ private:
     // Where the run's last datagram went. Those that follow it there join its train.
     hca_av av_{};
     u32 ah_ = 0;
+    RingAddress in_ring_{};
     u32 remote_qpn_ = 0;
 };
 

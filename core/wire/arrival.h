@@ -6,7 +6,7 @@
 
 namespace softhca {
 
-// Ranges lie inside the arrival, and each starts at or after the end of the one before.
+// Ranges lie inside the arrival. Reading is quickest in order.
 class ArrivalBytes {
 public:
     explicit ArrivalBytes(const hca_arrival& arrival) : buffer_(arrival.buffer) {}
@@ -14,7 +14,7 @@ public:
     // The range where it lies, or in `spare` if it spans pieces.
     const u8* view(u32 offset, u32 bytes, u8* spare)
     {
-        if (offset >= piece_end_)
+        if (offset - piece_begin_ >= piece_end_ - piece_begin_)
             move_to(offset);
         return offset + bytes <= piece_end_ ? piece_ + (offset - piece_begin_) : gather(offset, bytes, spare);
     }

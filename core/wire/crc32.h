@@ -14,6 +14,9 @@ u32 scalar_copy_and_crc32(u32 crc, u8* to, const u8* from, size_t bytes);
 constexpr size_t kLeastVectorBytes = 16;
 u32 vector_crc32(env_vector vector, u32 crc, const u8* data, size_t bytes);
 u32 vector_copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes);
+// A multiple of kCopyBlockBytes. Unlike the kernel's memcpy, it starts while the CRC before it is still finishing.
+constexpr size_t kCopyBlockBytes = 128;
+void vector_copy(env_vector vector, u8* to, const u8* from, size_t bytes);
 
 // `crc` is the raw register: the caller does the inversions at the start and the end. `vector` is what the
 // environment has granted. Each source byte is read once, so the result describes the copy even if the source changes.

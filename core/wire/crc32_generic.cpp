@@ -14,4 +14,9 @@ u32 vector_copy_and_crc32(env_vector /*vector*/, u32 crc, u8* to, const u8* from
     return scalar_copy_and_crc32(crc, to, from, bytes);
 }
 
+void vector_copy(env_vector /*vector*/, u8* to, const u8* from, size_t bytes)
+{
+    copy_bytes(to, from, bytes);
+}
+
 }  // namespace softhca

@@ -228,7 +228,24 @@ u32 sum(env_vector vector, u32 crc, const u8* from, u8* to, size_t bytes)
     return sum_narrow<kCopy>(crc, from, to, bytes);
 }
 
+[[WIDE]] void copy_wide(Stream<true> stream)
+{
+    while (stream.left != 0) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < kCopyBlockBytes / kWide; ++i)
+            stream.wide();
+    }
+}
+
 }  // namespace
+
+void vector_copy(env_vector vector, u8* to, const u8* from, size_t bytes)
+{
+    if (vector >= ENV_VECTOR_VPCLMUL)
+        copy_wide({from, to, bytes});
+    else
+        copy_bytes(to, from, bytes);
+}
 
 u32 vector_crc32(env_vector vector, u32 crc, const u8* data, size_t bytes)
 {

@@ -3,11 +3,10 @@
 #include "core/wire/icrc.h"
 
 #include "core/wire/crc32_polynomial.h"
+#include "core/wire/opcode.h"
 
 namespace softhca {
 namespace {
-
-constexpr u32 kVariantBthByte = 4;
 
 // The masked headers, behind eight bytes of ones that stand for InfiniBand's local route header.
 template <typename IpHeader>
@@ -33,9 +32,16 @@ constexpr std::array<u32, 256> influence(int distance)
 }
 
 constexpr int kIdToBth = sizeof(Ipv4Header) - offsetof(Ipv4Header, id) + sizeof(UdpHeader);
-constexpr auto kIdHighInfluence = influence(kIdToBth);
-constexpr auto kIdLowInfluence = influence(kIdToBth - 1);
-constexpr auto kVariantByteInfluence = influence(-int{kVariantBthByte});
+
+// For each count of a field's low bits, less one, what flipping them does to the register `distance` bytes after it.
+template <size_t kBits>
+constexpr std::array<u32, kBits> steps(u32 distance)
+{
+    std::array<u32, kBits> table{};
+    for (u32 bit = 0, sum = 0; bit < kBits; ++bit)
+        table[bit] = sum ^= polynomial::times_x_to(8 * (distance + 1 + bit / 8), 1U << bit % 8);
+    return table;
+}
 
 template <typename IpHeader>
 u32 sum(const IpHeader& ip, const UdpHeader& udp)
@@ -45,6 +51,12 @@ u32 sum(const IpHeader& ip, const UdpHeader& udp)
 }
 
 }  // namespace
+
+constinit const std::array<u32, 256> IcrcSeeds::kIdHighInfluence = influence(kIdToBth);
+constinit const std::array<u32, 256> IcrcSeeds::kIdLowInfluence = influence(kIdToBth - 1);
+constinit const std::array<u32, 256> IcrcSeeds::kVariantByteInfluence = influence(-int{kVariantBthByte});
+constinit const std::array<u32, 16> IcrcSeeds::kIdSteps = steps<16>(kIdToBth - sizeof(u16) + kBthBytes);
+constinit const std::array<u32, 24> IcrcSeeds::kPsnSteps = steps<24>(0);
 
 u32 IcrcSeeds::sum_headers(u32 packet_bytes) const
 {
@@ -58,16 +70,6 @@ u32 IcrcSeeds::sum_headers(u32 packet_bytes) const
     return sum(Ipv4Header{0x45, 0xff, ip_bytes, 0, envelope_.fragment, 0xff, kUdpProtocol, 0xffff,
                           envelope_.source.ipv4(), envelope_.destination.ipv4()},
                udp);
-}
-
-u32 IcrcSeeds::for_packet(const u8* bth, u32 packet_bytes, u16 id)
-{
-    if (packet_bytes != packet_bytes_) {
-        packet_bytes_ = packet_bytes;
-        seed_ = sum_headers(packet_bytes);
-    }
-    const u32 seed = seed_ ^ kVariantByteInfluence[bth[kVariantBthByte] ^ 0xff];
-    return envelope_.ipv4 ? seed ^ kIdHighInfluence[id >> 8] ^ kIdLowInfluence[id & 0xff] : seed;
 }
 
 }  // namespace softhca

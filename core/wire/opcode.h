@@ -45,6 +45,8 @@ constexpr u8 kServiceMask = 0xe0;
 constexpr u8 kReliable = 0x00;
 constexpr u8 kUnreliable = 0x20;
 constexpr u8 kDatagram = 0x60;
+// Only on the wire. Inside, its packets have RC's opcodes and a flag.
+constexpr u8 kXrc = 0xa0;
 
 // Extension headers, in the order in which they travel.
 enum Extension : u8 {
@@ -59,6 +61,7 @@ enum Extension : u8 {
 };
 
 constexpr u32 kBthBytes = 12;
+constexpr u32 kXrcethBytes = 4;
 constexpr u32 kIcrcBytes = 4;
 
 enum class Role : u8 { kUnknown, kRequest, kResponse, kCongestion, kTid, kSelective };
@@ -71,13 +74,14 @@ constexpr Position position_of(u32 index, u32 packets)
     return static_cast<Position>((index == 0 ? kFirst : kMiddle) | (index + 1 == packets ? kLast : kMiddle));
 }
 
-struct OpcodeInfo {
+struct alignas(8) OpcodeInfo {
     Role role = Role::kUnknown;
     u8 operation = 0;  // enum hca_operation. Only a message's last packet shows an immediate or an invalidation.
     u8 extensions = 0;
     u8 header_bytes = kBthBytes;
     bool first = true;
     bool last = true;
+    u8 filler_bytes = 0;  // What its headers lack of those of its message's first packet.
 
     constexpr bool has(u8 extension) const { return (extensions & extension) != 0; }
 };
@@ -132,6 +136,9 @@ constexpr std::array<OpcodeInfo, 256> build()
 
     for (u32 opcode = kSendFirst; opcode <= kWriteOnlyImmediate; ++opcode)
         table[kUnreliable | opcode] = table[opcode];
+    for (const u8 opcode : {kWriteMiddle, kWriteLast, kWriteLastImmediate})
+        table[opcode].filler_bytes = table[kWriteFirst].header_bytes - table[opcode].header_bytes;
+    table[kReadResponseMiddle].filler_bytes = table[kReadResponseFirst].header_bytes - kBthBytes;
     table[kDatagram | kSendOnly] = row(kRequest, HCA_SEND, kDeth);
     table[kDatagram | kSendOnlyImmediate] = row(kRequest, HCA_SEND_IMM, kDeth | kImmediateData);
     table[kCongestionNotice] = row(kCongestion, kReserved, 0);

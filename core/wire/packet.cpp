@@ -2,27 +2,12 @@
 // Transport headers to and from their wire form.
 #include "core/wire/packet.h"
 
-#include "core/base/byte_order.h"
-
 namespace softhca {
 namespace {
 
-struct Bth {
-    u8 opcode;
-    u8 flags;
-    Be16 pkey;
-    Be32 qpn;  // Under the congestion bits.
-    Be32 psn;  // Under the ACK request.
-};
-static_assert(sizeof(Bth) == kBthBytes);
-
-constexpr u8 kSolicited = 0x80;
-// With no alternate path a QP is always in the migrated state, which hardware shows in every packet.
-constexpr u8 kMigrated = 0x40;
 constexpr u32 kPadShift = 4;
 constexpr u8 kVersionMask = 0x0f;
 constexpr u32 kBecn = 1U << 30;
-constexpr u32 kAckRequest = 1U << 31;
 constexpr u16 kPartitionMask = 0x7fff;
 
 template <typename T>
@@ -70,7 +55,7 @@ void parse_extensions(const OpcodeInfo& info, const u8* from, Packet& packet)
         packet.invalidate_key = take<Be32>(from);
 }
 
-void build_extensions(const OpcodeInfo& info, const Packet& packet, u8* to)
+void build_extensions(const OpcodeInfo& info, const Packet& packet, u8*& to)
 {
     if (info.has(kDeth)) {
         put<Be32>(to, packet.qkey);
@@ -103,35 +88,49 @@ void build_extensions(const OpcodeInfo& info, const Packet& packet, u8* to)
 Parsed parse(std::span<const u8> bytes, Packet& packet)
 {
     const auto bth = load_unaligned<Bth>(bytes.data());
-    const OpcodeInfo& info = kOpcodes[bth.opcode];
-    const u32 overhead = info.header_bytes + (bth.flags >> kPadShift & 3);
-    if (info.role == Role::kUnknown || (bth.flags & kVersionMask) != 0 || bytes.size() < overhead)
+    const u8 version = bth.flags & kVersionMask;
+    packet.xrc = (bth.opcode & kServiceMask) == kXrc;
+    packet.opcode = packet.xrc ? bth.opcode ^ kXrc : bth.opcode;
+    const OpcodeInfo& info = packet.info();
+    packet.filled = version == Bth::kFilledVersion && info.filler_bytes != 0;
+    const u32 header_bytes = packet.header_bytes();
+    const u32 overhead = header_bytes + (bth.flags >> kPadShift & 3);
+    if (info.role == Role::kUnknown || (version != 0 && !packet.filled) || bytes.size() < overhead)
         return Parsed::kMalformed;
     if ((bth.pkey & kPartitionMask) != kPartitionMask)
         return Parsed::kForeignPartition;
 
-    packet.opcode = bth.opcode;
-    packet.solicited = (bth.flags & kSolicited) != 0;
-    packet.ack_request = (bth.psn & kAckRequest) != 0;
+    packet.solicited = (bth.flags & Bth::kSolicited) != 0;
+    packet.ack_request = (bth.psn & Bth::kAckRequest) != 0;
     packet.qpn = bth.qpn & kLow24;
     packet.psn = bth.psn & kLow24;
-    packet.payload = bytes.subspan(info.header_bytes, bytes.size() - overhead);
+    packet.payload = bytes.subspan(header_bytes, bytes.size() - overhead);
+    const u8* from = bytes.data() + kBthBytes;
+    if (packet.has_xrceth()) [[unlikely]]
+        packet.srq = take<Be32>(from) & kLow24;
     if (info.extensions != 0)
-        parse_extensions(info, bytes.data() + kBthBytes, packet);
+        parse_extensions(info, from, packet);
     return Parsed::kOk;
 }
 
 void build(const Packet& packet, u32 pad_bytes, u8* to)
 {
+    const u32 flags = (packet.solicited ? Bth::kSolicited : 0) | Bth::kMigrated | pad_bytes << kPadShift;
+    const OpcodeInfo& info = packet.info();
+    const bool filled = packet.filled && info.filler_bytes != 0;
     put(to, Bth{
-                .opcode = packet.opcode,
-                .flags = static_cast<u8>((packet.solicited ? kSolicited : 0) | kMigrated | pad_bytes << kPadShift),
+                .opcode = static_cast<u8>(packet.xrc ? packet.opcode | kXrc : packet.opcode),
+                .flags = static_cast<u8>(flags | (filled ? Bth::kFilledVersion : 0)),
                 .pkey = kDefaultPkey,
                 .qpn = (packet.qpn & kLow24) | (packet.opcode == kCongestionNotice ? kBecn : 0),
-                .psn = (packet.psn & kLow24) | (packet.ack_request ? kAckRequest : 0),
+                .psn = (packet.psn & kLow24) | (packet.ack_request ? Bth::kAckRequest : 0),
             });
-    if (const OpcodeInfo& info = packet.info(); info.extensions != 0)
+    if (packet.has_xrceth()) [[unlikely]]
+        put<Be32>(to, packet.srq & kLow24);
+    if (info.extensions != 0)
         build_extensions(info, packet, to);
+    for (u32 done = 0; filled && done != info.filler_bytes; done += sizeof(u32))
+        put<u32>(to, 0);
 }
 
 }  // namespace softhca

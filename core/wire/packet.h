@@ -2,6 +2,7 @@
 // A RoCE packet's transport headers, in the host's order.
 #pragma once
 
+#include "core/base/byte_order.h"
 #include "core/limits.h"
 #include "core/wire/opcode.h"
 #include "core/wire/psn.h"
@@ -14,6 +15,26 @@ constexpr u32 kGsiQkey = 0x8001'0000;
 constexpr u16 kDefaultPkey = 0xffff;
 // A full payload under the longest headers, with room to spare.
 constexpr u32 kMaxPacketBytes = kMaxMtu + 64;
+
+// A message of so many packets at most is worth filling, so that it does not break its train.
+constexpr u32 kMostFilledPackets = 16;
+constexpr u32 kMostFillerBytes = kOpcodes[kWriteMiddle].filler_bytes;
+
+struct Bth {
+    static constexpr u8 kSolicited = 0x80;
+    // With no alternate path a QP is always in the migrated state, which hardware shows in every packet.
+    static constexpr u8 kMigrated = 0x40;
+    // The specification has only version 0, so no other responder could mistake filler for data.
+    static constexpr u8 kFilledVersion = 1;
+    static constexpr u32 kAckRequest = 1U << 31;
+
+    u8 opcode;
+    u8 flags;
+    Be16 pkey;
+    Be32 qpn;  // Under the congestion bits.
+    Be32 psn;  // Under the ACK request.
+};
+static_assert(sizeof(Bth) == kBthBytes);
 
 // Beyond the BTH, only the fields of the opcode's own extensions mean anything.
 struct Packet {
@@ -29,6 +50,9 @@ struct Packet {
     u32 invalidate_key = 0;
     u32 qkey = 0;
     u32 source_qpn = 0;
+    u32 srq = 0;  // The XRCETH.
+    bool xrc = false;
+    bool filled = false;  // Whether zeroes follow its headers, so that it is as long as its message's first packet.
     u8 flush_placement = 0;
     u8 flush_selectivity = 0;
     u64 swap_add = 0;  // In an atomic ACK, the original value.
@@ -36,13 +60,20 @@ struct Packet {
     std::span<const u8> payload;  // Of a packet that has arrived.
 
     const OpcodeInfo& info() const { return kOpcodes[opcode]; }
+    bool has_xrceth() const { return xrc && info().role == Role::kRequest; }
+    u32 header_bytes() const
+    {
+        return info().header_bytes + (has_xrceth() ? kXrcethBytes : 0) + (filled ? info().filler_bytes : 0);
+    }
+    // A long READ is cut into requests. We mark all but the first with SE, which a responder must ignore there.
+    bool continues_read() const { return opcode == kReadRequest && solicited; }
 };
 
 enum class [[nodiscard]] Parsed : u8{kOk, kMalformed, kForeignPartition};
 
 // `bytes` runs from the BTH to the end of the padding, and holds a BTH at least.
 Parsed parse(std::span<const u8> bytes, Packet& packet);
-// Writes the opcode's `header_bytes`.
+// Writes its header_bytes().
 void build(const Packet& packet, u32 pad_bytes, u8* to);
 
 }  // namespace softhca

@@ -37,18 +37,10 @@ bool TrainReader::next(Packet& packet)
 
 // Merging keeps only the first IPv4 ID. The others either counted up from it or were all the same, so we try the way
 // that last worked and then the other.
-bool TrainReader::intact(const u8* bytes, u16 counted_id)
+bool TrainReader::matches_other_id(const u8* bytes, u16 counted_id)
 {
-    const u32 covered = packet_bytes_ - kIcrcBytes;
-    const u32 claimed = load_unaligned<Le32>(bytes + covered);
-    const auto matches = [&](bool fixed) {
-        id_ = fixed ? envelope_.first_id : counted_id;
-        return ~crc32(vector_.for_bytes(covered), seeds_.for_packet(bytes, packet_bytes_, id_), bytes, covered) ==
-               claimed;
-    };
-    if (matches(fixed_id_)) [[likely]]
-        return true;
-    if (!envelope_.ipv4 || counted_id == envelope_.first_id || !matches(!fixed_id_))
+    if (!envelope_.ipv4 || counted_id == envelope_.first_id ||
+        !matches(bytes, fixed_id_ ? counted_id : envelope_.first_id))
         return false;
     fixed_id_ = !fixed_id_;
     return true;

@@ -3,13 +3,6 @@
 #include "core/wire/train_writer.h"
 
 namespace softhca {
-namespace {
-
-// With its Ethernet, IP and UDP headers a train stays under 64 KiB.
-constexpr u32 kMaxTrainBytes = 65'400;
-constexpr u32 kMaxTrainPackets = 64;
-
-}  // namespace
 
 void TrainWriter::aim(const hca_av& av, u16 source_port)
 {
@@ -22,7 +15,7 @@ void TrainWriter::aim(const hca_av& av, u16 source_port)
 
 bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
 {
-    const u32 header_bytes = packet.info().header_bytes;
+    const u32 header_bytes = packet.header_bytes();
     pad_bytes_ = -payload_bytes % 4;
     const u32 bytes = header_bytes + payload_bytes + pad_bytes_ + kIcrcBytes;
     const bool joins = train_.packets != 0 && bytes <= train_.packet_bytes && train_.bytes + bytes <= room_;
@@ -33,27 +26,17 @@ bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
     u8* start = buffer_ + train_.bytes;
     build(packet, pad_bytes_, start);
     crc_ = seeds_.for_packet(start, bytes, train_.first_id + train_.packets);
-    crc_ = crc32(ENV_VECTOR_NONE, crc_, start, header_bytes);
-    cursor_ = start + header_bytes;
+    const OpcodeInfo& info = packet.info();
+    repeatable_ = info.header_bytes == kBthBytes && !info.first && !info.last && !packet.ack_request && !packet.xrc;
+    const u32 summed = repeatable_ ? kBthBytes : header_bytes;
+    crc_ = header_crc_ = crc32(ENV_VECTOR_NONE, crc_, start, summed);
+    psn_ = packet.psn;
+    cursor_ = start + summed;
+    filler_bytes_ = header_bytes - summed;
+    append_filler();
     if (sender_.tracing) [[unlikely]]
         env_trace_packet(sender_.owner, ENV_OUTBOUND, packet.opcode, packet.psn, bytes);
     return true;
-}
-
-void TrainWriter::close()
-{
-    if (pad_bytes_ != 0) {
-        constexpr u32 kZeroes = 0;
-        append(&kZeroes, pad_bytes_);
-    }
-    store_unaligned(cursor_, Le32{~crc_});
-
-    const u32 end = cursor_ + kIcrcBytes - buffer_;
-    if (end - train_.bytes < train_.packet_bytes)
-        room_ = 0;
-    train_.bytes = end;
-    if (++train_.packets == kMaxTrainPackets)
-        room_ = 0;
 }
 
 bool TrainWriter::start_train(u32 packet_bytes)

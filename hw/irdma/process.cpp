@@ -53,6 +53,20 @@ Result<Owned<QueueMemory>> Process::claim_memory(u64 address, u64 length, Call c
     return region;
 }
 
+// The provider stores a QPN. It also stores to arm a CQ, but the shadow area tells of that.
+void Process::store(u32 offset, u64 value)
+{
+    if (offset == abi::kSendDoorbellOffset)
+        doorbell_.ring(reorder<std::endian::little, u32>(value));
+}
+
+// No QP has the number 0. The exchange orders the look at the valid bits after the store that announced them.
+bool Process::scan()
+{
+    const bool stored = page_.load_acquire<u32>(abi::kSendDoorbellOffset) != 0;
+    return doorbell_.scan(stored ? reorder<std::endian::little>(page_.exchange<u32>(abi::kSendDoorbellOffset, 0)) : 0);
+}
+
 QueueRegion* Process::find_unattached(u64 address, Pages pages) const
 {
     QueueRegion* region = unattached_;

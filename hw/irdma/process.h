@@ -6,7 +6,8 @@
 #pragma once
 
 #include "core/queue/format.h"
-#include "hw/irdma/doorbell.h"
+#include "hw/doorbell.h"
+#include "hw/irdma/work_ring.h"
 
 namespace softhca::irdma {
 
@@ -35,14 +36,16 @@ struct QueuePages {
 
 class Process final : public Context {
 public:
-    Process(env_context* owner, SharedMemory doorbell_page) : Context(owner), doorbell_(std::move(doorbell_page)) {}
+    Process(env_context* owner, SharedMemory doorbell_page) : Context(owner), page_(std::move(doorbell_page)) {}
 
     Doorbell& doorbell() { return doorbell_; }
+    u64 trap_offset() const override { return page_.mmap_offset(); }
 
     Errno announce_pd(u32 number, Call call) override { return call.reply(abi::NumberReply{number, 0}); }
     Errno announce_ah(u32 number, Call call) override { return call.reply(abi::NumberReply{number, 0}); }
     Result<Owned<QueueMemory>> claim_memory(u64 address, u64 length, Call call) override;
-    bool scan() override { return doorbell_.scan(); }
+    void store(u32 offset, u64 value) override;
+    bool scan() override;
     // In user_queues.cpp. The provider gives the sizes of the rings that it has made, not the entries that it wants.
     Result<CqHalves> create_cq(CqSpec& spec) override;
     Result<QpHalves> create_qp(QpSpec& spec) override;
@@ -61,6 +64,7 @@ private:
     void unlist(QueueRegion& region);
     void forget(QueueRegion& region);
 
+    SharedMemory page_;
     Doorbell doorbell_;
     SpinLock lock_{ENV_LOCK_CONTEXT};
     QueueRegion* unattached_ = nullptr;  // Regions that no queue is attached to yet, newest first.

@@ -26,37 +26,37 @@ private:
     Process& process_;
 };
 
-class UserQueues final : public DeviceQueues, public RegionUser {
+class UserQueues final : public DeviceQueues, public RegionUser, SendWatch {
 public:
     UserQueues(Process& process, const QpSpec& spec, SharedMemory memory, const QpLayout& layout,
                const Consumer& consumer)
-        : DeviceQueues(spec, std::move(memory), layout, consumer), process_(process),
-          watch_(sends().ring(), spec.qpn, spec.owner)
+        : DeviceQueues(spec, std::move(memory), layout, consumer), SendWatch(spec.qpn, spec.owner), process_(process)
     {
-        process_.doorbell().add(watch_);
+        process_.doorbell().add(*this);
     }
 
     ~UserQueues() override
     {
-        process_.doorbell().remove(watch_);
+        process_.doorbell().remove(*this);
         process_.detach(*this);
     }
 
     Fetched fetch_send(SendRequest& request, SendPayload payload) override
     {
-        Fetched fetched = DeviceQueues::fetch_send(request, payload);
-        if (fetched == Fetched::kNothing && watch_.start(sends().cursor()))
+        Fetched fetched{};
+        fetch_or_watch(sends().cursor(), [&] {
             fetched = DeviceQueues::fetch_send(request, payload);
-        if (fetched != Fetched::kNothing)
-            watch_.stop();
+            return fetched != Fetched::kNothing;
+        });
         return fetched;
     }
 
     void region_deregistered() override { declare_corrupt(); }
 
 private:
+    bool is_posted(u32 position) const override { return sends().ring().is_posted(position); }
+
     Process& process_;
-    Watch watch_;
 };
 
 constexpr bool is_ring(u64 quanta, u32 spare, u32 pages)

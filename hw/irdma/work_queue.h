@@ -35,7 +35,7 @@ public:
 
     const WorkRing& ring() const { return ring_; }
     // Where the next WQE will be.
-    Position cursor() const { return cursor_; }
+    const Position& cursor() const { return cursor_; }
 
     Fetched fetch(Dialect dialect, SendRequest& request, SendPayload payload);
     Fetched fetch(ReceiveRequest& request, std::span<Sge> sges);

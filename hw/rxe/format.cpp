@@ -37,17 +37,21 @@ Result<Owned<Context>> open(env_context* owner, Call /*call*/)
     return make<Process>(owner);
 }
 
-class Kernel final : public QueueFactory {
-public:
-    Result<CqHalves> create_cq(CqSpec& spec) override { return create_completion_queue(nullptr, spec); }
-    Result<SrqHalves> create_srq(SrqSpec& spec) override { return create_shared_receives(nullptr, spec); }
-    Result<QpHalves> create_qp(QpSpec& spec) override { return create_work_queues_on<KernelCq>(nullptr, spec); }
-};
-
-constinit Kernel kernel;
-
 }  // namespace
+
+constinit KernelQueues kernel_queues;
+
+Result<CqHalves> KernelQueues::create_cq(CqSpec& spec)
+{
+    return create_completion_queue(nullptr, spec);
+}
+
+Result<QpHalves> KernelQueues::create_qp(QpSpec& spec)
+{
+    return create_work_queues_on<KernelCq>(nullptr, spec);
+}
+
 }  // namespace softhca::rxe
 
 constexpr softhca::Format softhca::kRxeFormat = {
-    .info = rxe::kInfo, .rings_have_wr_id = true, .open = rxe::open, .kernel_queues = rxe::kernel};
+    .info = rxe::kInfo, .rings_have_wr_id = true, .open = rxe::open, .kernel_queues = rxe::kernel_queues};

@@ -172,6 +172,8 @@ Result<QpHalves> create_work_queues(env_context* mapper, QpSpec& spec, CqPair<Co
 
 Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec)
 {
+    if (spec.attr.max_wr == 0)
+        return Errno::kInvalid;
     auto ring = TRY_GET(Ring::create(mapper, spec.attr.max_wr, receive_slot_bytes(spec.attr.max_sge)));
     TRY(spec.call.reply(abi::CreateSrqReply{ring.mapping(), spec.number, 0}));
     spec.attr.max_wr = ring.capacity();

@@ -17,6 +17,14 @@ struct CompletionSink {
 Result<QpHalves> create_work_queues(env_context* mapper, QpSpec& spec, CqPair<CompletionSink> cqs);
 Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec);
 
+// Makes all of a kernel consumer's queues, CQs included.
+struct KernelQueues final : QueueFactory {
+    Result<CqHalves> create_cq(CqSpec& spec) override;
+    Result<SrqHalves> create_srq(SrqSpec& spec) override { return create_shared_receives(nullptr, spec); }
+    Result<QpHalves> create_qp(QpSpec& spec) override;
+};
+extern KernelQueues kernel_queues;
+
 template <typename Cq>
 Result<QpHalves> create_work_queues_on(env_context* mapper, QpSpec& spec)
 {

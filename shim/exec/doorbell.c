@@ -2,9 +2,10 @@
 /*
  * Hears stores to a doorbell page, at no cost while there are none.
  *
- * The page starts unmapped. A store faults, and the handler scans the context, maps the page and
- * starts a poller. When the poller finds the context idle, it unmaps the page and ends. No store
- * goes unheard, because of two orderings:
+ * The page starts unmapped, so a store faults. The handler does what the instruction would have done,
+ * and the page stays unmapped. If the instruction is not one that we know, the handler scans the
+ * context, maps the page and starts a poller. When the poller finds the context idle, it unmaps the
+ * page and ends. No store goes unheard then either, because of two orderings:
  *
  *  - The handler maps, and then starts the poller. So a mapped page always has a poll to come.
  *  - The poller unmaps, and then scans once more. Unmapping waits for the TLBs, so a store has
@@ -15,8 +16,8 @@
 #include <linux/kref.h>
 #include <linux/mm.h>
 #include <linux/module.h>
-#include <linux/mutex.h>
 #include <linux/rcupdate.h>
+#include <linux/rwsem.h>
 #include <linux/sched/stat.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
@@ -24,6 +25,7 @@
 #include "core/api.h"
 #include "shim/compat.h"
 #include "shim/exec/doorbell.h"
+#include "shim/exec/trapped.h"
 
 /* How long a poller that has a CPU to itself waits for more work. */
 #define DOORBELL_SPIN_NS (200 * NSEC_PER_USEC)
@@ -38,8 +40,8 @@ struct softhca_doorbell {
 	struct hrtimer nap;
 	struct work_struct poller;
 
-	/* Held to change `context`, and to start the poller, which runs only while there is one. */
-	struct mutex lock;
+	/* Keeps `context` for a fault, and for starting the poller, which runs only while there is one. */
+	struct rw_semaphore lock;
 	struct hca_context *context;
 	struct address_space *mapping;
 };
@@ -102,10 +104,10 @@ static void doorbell_poll(struct work_struct *work)
 			return;
 	}
 
-	mutex_lock(&doorbell->lock);
+	down_read(&doorbell->lock);
 	if (doorbell->context)
 		hrtimer_start(&doorbell->nap, DOORBELL_NAP_NS, HRTIMER_MODE_REL);
-	mutex_unlock(&doorbell->lock);
+	up_read(&doorbell->lock);
 }
 
 static enum hrtimer_restart doorbell_wake(struct hrtimer *nap)
@@ -120,26 +122,58 @@ static enum hrtimer_restart doorbell_wake(struct hrtimer *nap)
  * The work was posted before the store that faulted, so it can be on the wire before that store is
  * done. The poller starts with a nap, or it could unmap the page again before the store is retried.
  */
-static vm_fault_t doorbell_fault(struct vm_fault *vmf)
+static vm_fault_t doorbell_map(struct softhca_doorbell *doorbell, struct vm_fault *vmf)
 {
-	struct softhca_doorbell *doorbell = vmf->vma->vm_private_data;
 	vm_fault_t result;
 
-	mutex_lock(&doorbell->lock);
 	if (doorbell->context)
 		doorbell_scan(doorbell->context);
 	result = vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(doorbell->page));
 	if (doorbell->context)
 		hrtimer_start(&doorbell->nap, DOORBELL_NAP_NS, HRTIMER_MODE_REL);
-	mutex_unlock(&doorbell->lock);
 	return result;
+}
+
+static vm_fault_t doorbell_complete(struct hca_context *context, u32 offset,
+				    const struct hca_move *move)
+{
+	u64 loaded = 0;
+
+	rcu_read_lock();
+	if (move->stores)
+		hca_context_store(context, offset, softhca_trapped_value(move));
+	else
+		loaded = hca_context_load(context, offset);
+	rcu_read_unlock();
+	softhca_trapped_finish(move, loaded);
+	return VM_FAULT_NOPAGE;
+}
+
+static vm_fault_t doorbell_fault(struct vm_fault *vmf)
+{
+	struct softhca_doorbell *doorbell = vmf->vma->vm_private_data;
+	struct hca_move move;
+	vm_fault_t result;
+
+	down_read(&doorbell->lock);
+	if (doorbell->context && softhca_trapped_move(vmf, &move))
+		result = doorbell_complete(doorbell->context, offset_in_page(vmf->real_address), &move);
+	else
+		result = doorbell_map(doorbell, vmf);
+	up_read(&doorbell->lock);
+	return result;
+}
+
+/* Having this lets a fault run under the lock of its mapping alone. */
+static vm_fault_t doorbell_map_nothing(struct vm_fault *vmf, pgoff_t first, pgoff_t last)
+{
+	return 0;
 }
 
 static void doorbell_free(struct kref *users)
 {
 	struct softhca_doorbell *doorbell = container_of(users, struct softhca_doorbell, users);
 
-	mutex_destroy(&doorbell->lock);
 	__free_page(doorbell->page);
 	kfree(doorbell);
 }
@@ -165,6 +199,7 @@ static const struct vm_operations_struct doorbell_vm_ops = {
 	.open = doorbell_vma_open,
 	.close = doorbell_vma_close,
 	.fault = doorbell_fault,
+	.map_pages = doorbell_map_nothing,
 };
 
 int softhca_doorbell_mmap(struct softhca_doorbell *doorbell, struct vm_area_struct *vma,
@@ -177,10 +212,10 @@ int softhca_doorbell_mmap(struct softhca_doorbell *doorbell, struct vm_area_stru
 		return -ENODEV;
 	kref_get(&doorbell->users);
 
-	mutex_lock(&doorbell->lock);
+	down_write(&doorbell->lock);
 	doorbell->mapping = vma->vm_file->f_mapping;
 	WRITE_ONCE(doorbell->context, context);
-	mutex_unlock(&doorbell->lock);
+	up_write(&doorbell->lock);
 
 	vm_flags_set(vma, VM_PFNMAP | VM_IO | VM_DONTEXPAND | VM_DONTDUMP);
 	vma->vm_pgoff = doorbell_pgoff(doorbell);
@@ -202,7 +237,7 @@ struct softhca_doorbell *softhca_doorbell_create(void)
 	}
 
 	kref_init(&doorbell->users);
-	mutex_init(&doorbell->lock);
+	init_rwsem(&doorbell->lock);
 	INIT_WORK(&doorbell->poller, doorbell_poll);
 	hrtimer_setup(&doorbell->nap, doorbell_wake, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	return doorbell;
@@ -215,9 +250,9 @@ void *softhca_doorbell_page(const struct softhca_doorbell *doorbell)
 
 void softhca_doorbell_stop(struct softhca_doorbell *doorbell)
 {
-	mutex_lock(&doorbell->lock);
+	down_write(&doorbell->lock);
 	WRITE_ONCE(doorbell->context, NULL);
-	mutex_unlock(&doorbell->lock);
+	up_write(&doorbell->lock);
 
 	hrtimer_cancel(&doorbell->nap);
 	cancel_work_sync(&doorbell->poller);

@@ -12,6 +12,7 @@ struct scratch {
 static struct scratch __percpu *scratch;
 static struct workqueue_struct *releases;
 static struct kmem_cache *gates;
+static LLIST_HEAD(closed);
 
 u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb)
 {
@@ -59,15 +60,28 @@ bool env_receive(struct env_qp *gate, struct hca_arrival *arrival)
 	return gate->reading;
 }
 
+void env_receive_later(struct env_qp *gate, u32 begin)
+{
+	struct sk_buff *skb = gate->reading;
+
+	arrival_cb(skb)->begin = begin;
+	atomic_add(skb->truesize, &gate->backlog);
+	atomic_add(skb->truesize, &gate->dev->backlog);
+	skb->ll_node.next = gate->arrivals;
+	gate->arrivals = &skb->ll_node;
+	gate->reading = NULL;
+}
+
 void env_qp_wake(struct env_qp *gate)
 {
-	queue_work(softhca_bh_wq, &gate->softirq_work);
+	if (likely(!test_bit(GATE_CLOSING, &gate->flags)))
+		queue_work(softhca_bh_wq, &gate->softirq_work);
 }
 
 /* Most deadlines move away before they come, so the timer is only ever brought forward. */
 static void set_deadline(struct env_qp *gate, u64 deadline)
 {
-	if (deadline >= READ_ONCE(gate->timer_at))
+	if (deadline >= READ_ONCE(gate->timer_at) || test_bit(GATE_CLOSING, &gate->flags))
 		return;
 	WRITE_ONCE(gate->timer_at, deadline);
 	hrtimer_start(&gate->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS);
@@ -175,9 +189,8 @@ void softhca_gate_close(struct env_qp *gate)
 }
 
 /* By now nobody can find the gate. Work that is still queued finds no core, and queues no more. */
-static void release(struct work_struct *work)
+static void release(struct env_qp *gate)
 {
-	struct env_qp *gate = container_of(to_rcu_work(work), struct env_qp, release);
 	struct softhca_device *dev = gate->dev;
 	struct sk_buff *skb;
 
@@ -192,12 +205,27 @@ static void release(struct work_struct *work)
 	put_device(&dev->ibdev.dev);
 }
 
+/* A device can lose thousands at once, which then share one grace period. */
+static void release_closed(struct work_struct *work)
+{
+	struct llist_node *batch = llist_del_all(&closed);
+	struct env_qp *gate, *next;
+
+	synchronize_rcu();
+	llist_for_each_entry_safe(gate, next, batch, closed) {
+		release(gate);
+		cond_resched();
+	}
+}
+
+static DECLARE_WORK(releasing, release_closed);
+
 /* The device's memory, though not the device, lasts until then: its backlog must add up. */
 void softhca_gate_free(struct env_qp *gate)
 {
 	get_device(&gate->dev->ibdev.dev);
-	INIT_RCU_WORK(&gate->release, release);
-	queue_rcu_work(releases, &gate->release);
+	if (llist_add(&gate->closed, &closed))
+		queue_work(releases, &releasing);
 }
 
 int softhca_gates_init(void)
@@ -217,7 +245,6 @@ int softhca_gates_init(void)
 
 void softhca_gates_exit(void)
 {
-	rcu_barrier();
 	destroy_workqueue(releases);
 	kmem_cache_destroy(gates);
 	free_percpu(scratch);

@@ -17,6 +17,7 @@
 enum softhca_gate_bit {
 	GATE_PENDING, /* Something has happened since the last run began. */
 	GATE_HANDED_OVER, /* `thread_work` is queued or running, and will look at GATE_PENDING. */
+	GATE_CLOSING, /* Its owner runs it from now on, so it needs neither waking nor its timer. */
 };
 
 /* The route that a QP used last. net/route.c fills it in. */
@@ -69,7 +70,7 @@ struct env_qp {
 	struct socket *socket;
 	struct softhca_route route;
 	struct softhca_last_train last_train;
-	struct rcu_work release;
+	struct llist_node closed;
 };
 
 /* gate.c */

@@ -55,6 +55,13 @@ static void follow_plan(struct env_qp *gate, struct hca_run_plan plan)
 		hand_over(gate);
 }
 
+static void hand_over_from_anywhere(struct env_qp *gate)
+{
+	preempt_disable();
+	hand_over(gate);
+	preempt_enable();
+}
+
 static enum softhca_outcome run_as_thread(struct env_qp *gate)
 {
 	struct hca_run_plan plan = hca_thread_begins(&gate->history);
@@ -76,7 +83,7 @@ static void run_elsewhere(struct work_struct *work)
 	rcu_read_lock(); /* A gate that is closed meanwhile is not released before this has queued it. */
 	outcome = run_as_thread(gate);
 	if (outcome == GATE_UNFINISHED)
-		env_qp_posted(gate);
+		hand_over_from_anywhere(gate);
 	else if (outcome == GATE_CALLED_AGAIN)
 		softhca_rescue(&gate->watched);
 	rcu_read_unlock();
@@ -127,12 +134,16 @@ void softhca_gate_arrive(struct env_qp *gate, struct sk_buff *skb)
 					  backlog - truesize));
 }
 
-/* A kernel consumer has work of its own to do for each request, so the two go side by side. */
+/*
+ * A kernel consumer has work of its own to do for each request, so the two go side by side. With one
+ * CPU they cannot, and its post is like a process's, wherever a softirq could have run.
+ */
 void env_qp_posted(struct env_qp *gate)
 {
-	preempt_disable();
-	hand_over(gate);
-	preempt_enable();
+	if (num_online_cpus() == 1 && in_task() && !softirq_count() && !irqs_disabled())
+		env_qp_doorbell(gate);
+	else
+		hand_over_from_anywhere(gate);
 }
 
 void env_qp_doorbell(struct env_qp *gate)
@@ -140,7 +151,7 @@ void env_qp_doorbell(struct env_qp *gate)
 	struct hca_run_plan plan = hca_place_doorbell(&gate->history, load_of(gate, 0));
 
 	if (plan.place == HCA_IN_THREAD)
-		return env_qp_posted(gate);
+		return hand_over_from_anywhere(gate);
 	local_bh_disable();
 	follow_plan(gate, plan);
 	local_bh_enable();

@@ -47,16 +47,12 @@ static int get_port_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, 
 	struct softhca_device *dev = to_device(ibdev);
 	struct binding *binding;
 	size_t i;
-	int cpu;
 
 	mutex_lock(&dev->bindings_lock);
 	list_for_each_entry(binding, &dev->bindings, link)
 		harvest(dev, binding);
-	for (i = 0; i < HCA_COUNTERS; i++) {
-		stats->value[i] = -dev->bound.value[i];
-		for_each_possible_cpu(cpu)
-			stats->value[i] += READ_ONCE(per_cpu_ptr(dev->counters, cpu)->value[i]);
-	}
+	for (i = 0; i < HCA_COUNTERS; i++)
+		stats->value[i] = softhca_total(dev, i) - dev->bound.value[i];
 	stats->value[hca_injected_faults] += hca_fault_verbs_failed(dev->core);
 	mutex_unlock(&dev->bindings_lock);
 	return HCA_COUNTERS;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Where programs look for a device's netdev: in `parent`, as on rxe, or in `device/net/`, as on a
- * PCI adapter.
+ * What a device says of itself in sysfs. Programs look for its netdev in `parent`, as on rxe, or in
+ * `device/net/`, as on a PCI adapter.
  *
  * `device` would come by itself if the ib_device had a parent. But SMC takes any parent for a
  * pci_dev, and iSER puts SCSI hosts beneath it that outlive this module. So there is none, and we
@@ -11,15 +11,40 @@
 
 #include <linux/device.h>
 
+static struct softhca_device *device_of(struct device *device)
+{
+	return rdma_device_to_drv_device(device, struct softhca_device, ibdev);
+}
+
 static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *text)
 {
-	struct softhca_device *dev = rdma_device_to_drv_device(device, struct softhca_device, ibdev);
-
-	return sysfs_emit(text, "%s\n", dev->netdev->name);
+	return sysfs_emit(text, "%s\n", device_of(device)->netdev->name);
 }
 static DEVICE_ATTR_RO(parent);
 
-static struct attribute *attributes[] = { &dev_attr_parent.attr, NULL };
+static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "%s\n", device_of(device)->format->link_type);
+}
+static DEVICE_ATTR_RO(hca_type);
+
+static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "softhca_%s\n", device_of(device)->format->name);
+}
+static DEVICE_ATTR_RO(board_id);
+
+static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "%x\n", device_of(device)->ibdev.attrs.hw_ver);
+}
+static DEVICE_ATTR_RO(hw_rev);
+
+static struct attribute *attributes[] = {
+	&dev_attr_parent.attr, &dev_attr_hca_type.attr, &dev_attr_board_id.attr,
+	&dev_attr_hw_rev.attr, NULL,
+};
+
 static const struct attribute_group attribute_group = { .attrs = attributes };
 
 const struct ib_device_ops softhca_sysfs_ops = { .device_group = &attribute_group };
@@ -27,14 +52,24 @@ const struct ib_device_ops softhca_sysfs_ops = { .device_group = &attribute_grou
 /* An ib_device is in its class once for each network namespace. The link goes with each entry. */
 static int interface_add_dev(struct device *device)
 {
-	struct ib_device *ibdev = rdma_device_to_ibdev(device);
+	struct softhca_device *dev = device_of(device);
 
-	if (!softhca_is_ours(ibdev))
+	if (!softhca_is_ours(rdma_device_to_ibdev(device)))
 		return 0;
-	return sysfs_create_link(&device->kobj, &to_device(ibdev)->adapter->kobj, "device");
+	return sysfs_create_link(&device->kobj, &dev->adapter->kobj, "device") ?:
+		dev->disguise ? softhca_disguise_put_on(dev->disguise, device) : 0;
 }
 
-static struct class_interface interface = { .add_dev = interface_add_dev };
+static void interface_remove_dev(struct device *device)
+{
+	if (softhca_is_ours(rdma_device_to_ibdev(device)) && device_of(device)->disguise)
+		softhca_disguise_take_off(device_of(device)->disguise, device);
+}
+
+static struct class_interface interface = {
+	.add_dev = interface_add_dev,
+	.remove_dev = interface_remove_dev,
+};
 
 int softhca_sysfs_init(void)
 {
@@ -65,7 +100,9 @@ int softhca_sysfs_create(struct softhca_device *dev)
 		return PTR_ERR(adapter);
 	dev->adapter = adapter;
 	dev->net_directory = kobject_create_and_add("net", &adapter->kobj);
-	return dev->net_directory ? 0 : -ENOMEM;
+	if (!dev->net_directory)
+		return -ENOMEM;
+	return dev->disguised ? softhca_disguise_create(dev) : 0;
 }
 
 void softhca_sysfs_follow_netdev(struct softhca_device *dev)
@@ -79,6 +116,8 @@ void softhca_sysfs_follow_netdev(struct softhca_device *dev)
 
 void softhca_sysfs_destroy(struct softhca_device *dev)
 {
+	if (dev->disguise)
+		softhca_disguise_destroy(dev->disguise);
 	kobject_put(dev->net_directory);
 	if (dev->adapter)
 		root_device_unregister(dev->adapter);

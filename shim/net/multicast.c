@@ -9,11 +9,12 @@
 
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
+#include <linux/jhash.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 
 struct group {
-	struct list_head link;
+	struct hlist_node link;
 	struct rcu_head rcu;
 	struct in6_addr address;
 	u64 network;
@@ -21,12 +22,18 @@ struct group {
 	u32 qpns[]; /* With HCA_NO_QPN in the gaps. */
 };
 
+static u32 hash_of(const struct in6_addr *address)
+{
+	return jhash2((const u32 *)address, sizeof(*address) / sizeof(u32), 0);
+}
+
 static struct group *group_find(struct softhca_device *dev, u64 network,
 				const struct in6_addr *address)
 {
 	struct group *group;
 
-	list_for_each_entry_rcu(group, &dev->groups, link, lockdep_rtnl_is_held())
+	hash_for_each_possible_rcu(dev->groups, group, link, hash_of(address),
+				   lockdep_rtnl_is_held())
 		if (group->network == network && ipv6_addr_equal(&group->address, address))
 			return group;
 	return NULL;
@@ -46,7 +53,7 @@ static struct group *group_with(struct softhca_device *dev, const struct in6_add
 {
 	struct group *group;
 
-	list_for_each_entry(group, &dev->groups, link)
+	hash_for_each_possible(dev->groups, group, link, hash_of(address))
 		if (ipv6_addr_equal(&group->address, address) && group_slot(dev, group, qpn))
 			return group;
 	return NULL;
@@ -83,10 +90,11 @@ void softhca_multicast_follow(struct softhca_interface *interface, bool wanted)
 	bool ipv4 = wanted && __in_dev_get_rtnl(interface->netdev);
 	bool ipv6 = wanted && ipv6_mod_enabled() && __in6_dev_get(interface->netdev);
 	struct group *group;
+	int bucket;
 
 	if (ipv4 == interface->joined_ipv4 && ipv6 == interface->joined_ipv6)
 		return;
-	list_for_each_entry(group, &interface->dev->groups, link) {
+	hash_for_each(interface->dev->groups, bucket, group, link) {
 		bool join = interface->network == group->network &&
 			    (ipv6_addr_v4mapped(&group->address) ? ipv4 : ipv6);
 
@@ -132,13 +140,10 @@ static struct group *group_create(struct softhca_device *dev, u64 network,
 {
 	const struct hca_limits *limits = &dev->format->limits;
 	struct group *group;
-	u32 groups = 0;
 	int err;
 
-	list_for_each_entry(group, &dev->groups, link)
-		groups++;
-	if (groups == limits->max_multicast_groups)
-		return ERR_PTR(groups ? -ENOMEM : -EOPNOTSUPP);
+	if (dev->group_count == limits->max_multicast_groups)
+		return ERR_PTR(dev->group_count ? -ENOMEM : -EOPNOTSUPP);
 	if (!ipv6_addr_v4mapped(address) && !ipv6_mod_enabled())
 		return ERR_PTR(-EAFNOSUPPORT);
 	group = kzalloc(struct_size(group, qpns, limits->max_group_members), GFP_KERNEL_ACCOUNT);
@@ -151,14 +156,16 @@ static struct group *group_create(struct softhca_device *dev, u64 network,
 		kfree(group);
 		return ERR_PTR(err);
 	}
-	list_add_rcu(&group->link, &dev->groups);
+	hash_add_rcu(dev->groups, &group->link, hash_of(address));
+	dev->group_count++;
 	return group;
 }
 
 static void group_destroy(struct softhca_device *dev, struct group *group)
 {
 	leave(dev, group, NULL);
-	list_del_rcu(&group->link);
+	hash_del_rcu(&group->link);
+	dev->group_count--;
 	kfree_rcu(group, rcu);
 }
 
@@ -225,9 +232,11 @@ const struct ib_device_ops softhca_multicast_ops = {
 
 void softhca_multicast_destroy(struct softhca_device *dev)
 {
-	struct group *group, *next;
+	struct hlist_node *next;
+	struct group *group;
+	int bucket;
 
-	list_for_each_entry_safe(group, next, &dev->groups, link)
+	hash_for_each_safe(dev->groups, bucket, next, group, link)
 		group_destroy(dev, group);
 }
 

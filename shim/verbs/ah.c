@@ -9,21 +9,25 @@
 #include "shim/net/net.h"
 
 /*
- * Every process that can open a device sees all its GIDs. It may use those of the device's namespace
- * and those of its own, but not another container's.
+ * `caller` is the cookie of a process's namespace, or zero for the kernel. Every process that can open
+ * a device sees all its GIDs. It may use those of the device's namespace and those of its own, but
+ * not another container's.
  */
 static int locate_source(struct softhca_device *dev, const struct ib_gid_attr *source,
-			 bool for_process, struct hca_av *av)
+			 u64 caller, struct hca_av *av)
 {
 	struct net_device *netdev = rdma_read_gid_attr_ndev_rcu(source);
 
+	if (ipv6_addr_v4mapped(softhca_address(&source->gid)) !=
+	    ipv6_addr_v4mapped(softhca_address(av->destination)))
+		return -EINVAL;
 	if (IS_ERR(netdev))
 		return -EADDRNOTAVAIL;
+	memcpy(av->source, &source->gid, sizeof(av->source));
 	av->network = dev_net(netdev)->net_cookie;
 	av->vrf = l3mdev_master_ifindex_rcu(netdev);
 	av->interface = netdev->ifindex;
-	if (for_process && av->network != dev->network &&
-	    av->network != current->nsproxy->net_ns->net_cookie)
+	if (caller && av->network != dev->network && av->network != caller)
 		return -EADDRNOTAVAIL;
 	return softhca_interface_of(dev, av->network, av->interface) ? 0 : -EADDRNOTAVAIL;
 }
@@ -35,20 +39,30 @@ int softhca_av_from_attr(struct softhca_device *dev, const struct rdma_ah_attr *
 	const struct ib_gid_attr *source = grh->sgid_attr;
 	int err;
 
-	if (!source || ipv6_addr_v4mapped(softhca_address(&source->gid)) !=
-			       ipv6_addr_v4mapped(softhca_address(&grh->dgid)))
+	if (!source)
 		return -EINVAL;
 	memset(av, 0, sizeof(*av));
-	memcpy(av->source, &source->gid, sizeof(av->source));
 	memcpy(av->destination, &grh->dgid, sizeof(av->destination));
 	av->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
 	av->hop_limit = grh->hop_limit;
 	av->traffic_class = grh->traffic_class;
 
 	rcu_read_lock();
-	err = locate_source(dev, source, for_process, av);
+	err = locate_source(dev, source, for_process ? current->nsproxy->net_ns->net_cookie : 0, av);
 	rcu_read_unlock();
 	return err;
+}
+
+bool env_find_source(struct env_qp *gate, u32 gid_index, struct hca_av *av)
+{
+	const struct ib_gid_attr *source = rdma_get_gid_attr(&gate->dev->ibdev, SOFTHCA_PORT, gid_index);
+	int err;
+
+	if (IS_ERR(source))
+		return false;
+	err = locate_source(gate->dev, source, gate->hearing.network, av);
+	rdma_put_gid_attr(source);
+	return !err;
 }
 
 /* The copy is for queries, and holds no reference to the GID. */

@@ -18,6 +18,8 @@ static void __maybe_unused check_qps(enum hca_qp_type type, enum hca_qp_state st
 	case SAME(HCA_QP_RC, IB_QPT_RC):
 	case SAME(HCA_QP_UC, IB_QPT_UC):
 	case SAME(HCA_QP_UD, IB_QPT_UD):
+	case SAME(HCA_QP_XRC_INITIATOR, IB_QPT_XRC_INI):
+	case SAME(HCA_QP_XRC_TARGET, IB_QPT_XRC_TGT):
 		break;
 	}
 	switch (state) {
@@ -54,8 +56,13 @@ static void __maybe_unused check_qps(enum hca_qp_type type, enum hca_qp_state st
 	}
 }
 
-static void __maybe_unused check_srqs(enum hca_srq_attr_bit attribute)
+static void __maybe_unused check_queues(enum hca_cq_flag flag, enum hca_srq_attr_bit attribute)
 {
+	switch (flag) {
+	case SAME(HCA_CQ_TIMESTAMPS, IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION):
+	case SAME(HCA_CQ_IGNORE_OVERRUN, IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN):
+		break;
+	}
 	switch (attribute) {
 	case SAME(HCA_SRQ_MAX_WR, IB_SRQ_MAX_WR):
 	case SAME(HCA_SRQ_LIMIT, IB_SRQ_LIMIT):
@@ -63,7 +70,8 @@ static void __maybe_unused check_srqs(enum hca_srq_attr_bit attribute)
 	}
 }
 
-static void __maybe_unused check_memory(enum hca_access access, enum hca_reregister_bit change)
+static void __maybe_unused check_memory(enum hca_access access, enum hca_reregister_bit change,
+					enum hca_advice advice)
 {
 	switch (access) {
 	case SAME(HCA_LOCAL_WRITE, IB_ACCESS_LOCAL_WRITE):
@@ -72,6 +80,7 @@ static void __maybe_unused check_memory(enum hca_access access, enum hca_reregis
 	case SAME(HCA_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC):
 	case SAME(HCA_MAY_BIND, IB_ACCESS_MW_BIND):
 	case SAME(HCA_ZERO_BASED, IB_ZERO_BASED):
+	case SAME(HCA_ON_DEMAND, IB_ACCESS_ON_DEMAND):
 	case SAME(HCA_HUGE_PAGES, IB_ACCESS_HUGETLB):
 	case SAME(HCA_FLUSH_GLOBAL, IB_ACCESS_FLUSH_GLOBAL):
 	case SAME(HCA_ACCESS_HINTS, IB_ACCESS_OPTIONAL):
@@ -81,6 +90,12 @@ static void __maybe_unused check_memory(enum hca_access access, enum hca_reregis
 	case SAME(HCA_NEW_PAGES, IB_MR_REREG_TRANS):
 	case SAME(HCA_NEW_PD, IB_MR_REREG_PD):
 	case SAME(HCA_NEW_ACCESS, IB_MR_REREG_ACCESS):
+		break;
+	}
+	switch (advice) {
+	case SAME(HCA_PREFETCH, IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH):
+	case SAME(HCA_PREFETCH_WRITE, IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE):
+	case SAME(HCA_PREFETCH_NO_FAULT, IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT):
 		break;
 	}
 }
@@ -103,6 +118,7 @@ static void __maybe_unused check_requests(enum hca_operation operation, enum hca
 	case HCA_BIND:
 	case HCA_FLUSH:
 	case HCA_ATOMIC_WRITE:
+	case HCA_NOP:
 		break;
 	}
 	switch (flag) {

@@ -14,11 +14,9 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	u32 entries = attr->cqe;
 	int err;
 
-	if (attr->flags)
-		return -EOPNOTSUPP;
 	softhca_cq_events_init(cq);
 	err = hca_cq_create(to_device(ibcq->device)->core, softhca_caller(udata), cq, &entries,
-			    to_call(udata), &cq->core);
+			    attr->flags, to_call(udata), &cq->core);
 	ibcq->cqe = entries;
 	return err;
 }

@@ -63,6 +63,34 @@ static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u6
 	return wrap_region(err, core);
 }
 
+static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
+					int fd, int access, struct ib_dmah *dmah,
+					struct uverbs_attr_bundle *request)
+{
+	const struct hca_mr_spec spec = { offset, length, iova, access };
+	struct hca_mr *core = NULL;
+	int err = hca_mr_register_dmabuf(to_pd(ibpd)->core, &spec, fd, &core);
+
+	return wrap_region(err, core);
+}
+
+static struct ib_mr *reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
+			       struct uverbs_attr_bundle *request)
+{
+	const struct hca_mr_spec spec = { attr->offset, attr->length, 0, attr->access_flags };
+	struct hca_mr *core = NULL;
+	int err = hca_mr_register_dm(to_pd(ibpd)->core, &spec, to_dm(ibdm)->core, &core);
+
+	return wrap_region(err, core);
+}
+
+static int advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
+		     struct ib_sge *ranges, u32 count, struct uverbs_attr_bundle *request)
+{
+	return hca_mr_advise(to_pd(ibpd)->core, advice, flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH,
+			     (const struct hca_sge *)ranges, count);
+}
+
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int changes, u64 address, u64 length,
 				   u64 iova, int access, struct ib_pd *ibpd, struct ib_udata *udata)
 {
@@ -130,6 +158,9 @@ static int dealloc_mw(struct ib_mw *ibmw)
 
 const struct ib_device_ops softhca_mr_ops = {
 	.reg_user_mr = reg_user_mr,
+	.reg_user_mr_dmabuf = reg_user_mr_dmabuf,
+	.reg_dm_mr = reg_dm_mr,
+	.advise_mr = advise_mr,
 	.rereg_user_mr = rereg_user_mr,
 	.get_dma_mr = get_dma_mr,
 	.alloc_mr = alloc_mr,

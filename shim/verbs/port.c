@@ -10,8 +10,6 @@
 
 #include "shim/net/net.h"
 
-#define GID_TABLE_LENGTH 128
-
 static u64 capabilities(u32 features)
 {
 	u64 flags = IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_SYS_IMAGE_GUID |
@@ -23,7 +21,41 @@ static u64 capabilities(u32 features)
 	flags |= features & HCA_HAS_SRQ_RESIZE ? IB_DEVICE_SRQ_RESIZE : 0;
 	flags |= features & HCA_HAS_FLUSH ? IB_DEVICE_FLUSH_GLOBAL : 0;
 	flags |= features & HCA_HAS_ATOMIC_WRITE ? IB_DEVICE_ATOMIC_WRITE : 0;
+	flags |= features & HCA_HAS_XRC ? IB_DEVICE_XRC : 0;
 	return flags;
+}
+
+static enum ib_atomic_cap atomicity(u32 features)
+{
+	if (!(features & HCA_HAS_ATOMICS))
+		return IB_ATOMIC_NONE;
+	return features & HCA_MODEST_ATOMICS ? IB_ATOMIC_HCA : IB_ATOMIC_GLOB;
+}
+
+/* Whatever a format can do, it can do on demand. */
+static struct ib_odp_caps paging_capabilities(const struct hca_limits *limits)
+{
+	u32 messages = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV;
+	struct ib_odp_caps caps = {};
+	u32 reliable;
+
+	if (!IS_ENABLED(CONFIG_MMU_NOTIFIER))
+		return caps;
+	messages |= limits->max_srq ? IB_ODP_SUPPORT_SRQ_RECV : 0;
+	reliable = messages | IB_ODP_SUPPORT_WRITE | IB_ODP_SUPPORT_READ;
+	reliable |= limits->features & HCA_HAS_ATOMICS ? IB_ODP_SUPPORT_ATOMIC : 0;
+	reliable |= limits->features & HCA_HAS_FLUSH ? IB_ODP_SUPPORT_FLUSH : 0;
+	reliable |= limits->features & HCA_HAS_ATOMIC_WRITE ? IB_ODP_SUPPORT_ATOMIC_WRITE : 0;
+
+	caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT;
+	caps.per_transport_caps.rc_odp_caps = reliable;
+	if (limits->features & HCA_HAS_UC)
+		caps.per_transport_caps.uc_odp_caps = messages | IB_ODP_SUPPORT_WRITE;
+	if (limits->features & HCA_HAS_XRC)
+		caps.per_transport_caps.xrc_odp_caps = reliable;
+	if (limits->max_ah)
+		caps.per_transport_caps.ud_odp_caps = messages;
+	return caps;
 }
 
 /*
@@ -35,19 +67,46 @@ static u32 max_sgl_rd(const struct hca_limits *limits)
 	return limits->max_sge_rd == 1 ? 1 : 0;
 }
 
+/* The module's version, in the fields of a ConnectX's, which is how programs print it. */
+static u64 firmware_version(void)
+{
+	return (u64)SOFTHCA_MAJOR << 32 | SOFTHCA_MINOR << 16 | SOFTHCA_PATCH;
+}
+
+static void get_dev_fw_str(struct ib_device *ibdev, char *text)
+{
+	strscpy(text, SOFTHCA_VERSION, IB_FW_VERSION_NAME_MAX);
+}
+
+static int modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *changes)
+{
+	if (mask != IB_DEVICE_MODIFY_NODE_DESC)
+		return -EOPNOTSUPP;
+	memcpy(ibdev->node_desc, changes->node_desc, sizeof(ibdev->node_desc));
+	return 0;
+}
+
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
 	const struct hca_format_info *format = to_device(ibdev)->format;
 	const struct hca_limits *limits = &format->limits;
+	bool has_clock = limits->cq_flags & HCA_CQ_TIMESTAMPS;
+	bool disguised = to_device(ibdev)->disguised;
 
 	*attr = (struct ib_device_attr){
+		.fw_ver = firmware_version(),
 		.sys_image_guid = ibdev->node_guid,
-		.vendor_id = format->vendor_id,
-		.vendor_part_id = format->part_id,
+		.vendor_id = disguised ? format->disguise.vendor_id : format->vendor_id,
+		.vendor_part_id = disguised ? format->disguise.part_id : format->part_id,
 		.device_cap_flags = capabilities(limits->features),
-		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
-		.atomic_cap = limits->features & HCA_HAS_ATOMICS ? IB_ATOMIC_GLOB : IB_ATOMIC_NONE,
+		.kernel_cap_flags = IBK_ALLOW_USER_UNREG |
+				    (IS_ENABLED(CONFIG_MMU_NOTIFIER) ? IBK_ON_DEMAND_PAGING : 0),
+		.odp_caps = paging_capabilities(limits),
+		.atomic_cap = atomicity(limits->features),
+		.timestamp_mask = has_clock ? U64_MAX : 0,
+		.hca_core_clock = has_clock ? NSEC_PER_MSEC : 0, /* In kHz. */
+		.max_dm_size = limits->max_dm_bytes,
 		.max_mr_size = limits->max_mr_bytes,
 		.page_size_cap = limits->page_sizes,
 		.max_pd = limits->max_pd,
@@ -120,12 +179,14 @@ static int query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *at
 	attr->max_mtu = IB_MTU_4096;
 	attr->active_mtu = active_mtu(dev);
 	attr->phys_mtu = READ_ONCE(dev->netdev->mtu);
-	attr->gid_tbl_len = GID_TABLE_LENGTH;
+	attr->gid_tbl_len = dev->gids;
 	attr->pkey_tbl_len = 1;
 	attr->ip_gids = true;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
 	attr->max_msg_sz = dev->format->limits.max_message_bytes;
 	attr->max_vl_num = 1;
+	attr->bad_pkey_cntr = min_t(u64, softhca_total(dev, hca_rx_drop_pkey), U16_MAX);
+	attr->qkey_viol_cntr = min_t(u64, softhca_total(dev, hca_rx_drop_qkey), U16_MAX);
 	describe_rate(READ_ONCE(dev->megabits), attr);
 	return 0;
 }
@@ -134,7 +195,7 @@ static int get_port_immutable(struct ib_device *ibdev, u32 port,
 			      struct ib_port_immutable *immutable)
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
-	immutable->gid_tbl_len = GID_TABLE_LENGTH;
+	immutable->gid_tbl_len = to_device(ibdev)->gids;
 	immutable->pkey_tbl_len = 1;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
@@ -181,6 +242,8 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 
 const struct ib_device_ops softhca_port_ops = {
 	.query_device = query_device,
+	.modify_device = modify_device,
+	.get_dev_fw_str = get_dev_fw_str,
 	.query_port = query_port,
 	.get_port_immutable = get_port_immutable,
 	.query_pkey = query_pkey,
@@ -216,5 +279,6 @@ void softhca_port_follow_netdev(struct softhca_device *dev)
 	if (active == dev->port_active)
 		return;
 	WRITE_ONCE(dev->port_active, active);
+	WRITE_ONCE(dev->times_down, dev->times_down + !active);
 	softhca_port_announce(dev);
 }

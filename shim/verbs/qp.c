@@ -45,12 +45,14 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 			  cap->max_inline_data },
 		.type = init->qp_type,
 		.signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR,
+		.device = dev->core,
+		.xrc_domain = (uintptr_t)init->xrcd,
 	};
 	int err;
 
-	if (init->create_flags || !ibqp->pd)
+	if (init->create_flags || (!ibqp->pd && init->qp_type != IB_QPT_XRC_TGT))
 		return -EOPNOTSUPP;
-	spec.pd = to_pd(ibqp->pd)->core;
+	spec.pd = ibqp->pd ? to_pd(ibqp->pd)->core : NULL;
 	qp->signal_all = spec.signal_all;
 	qp->for_process = udata;
 	mutex_init(&qp->lock);
@@ -84,6 +86,27 @@ static int path_from_attr(struct softhca_qp *qp, const struct rdma_ah_attr *attr
 	return err ?: softhca_route_can_return(dev, av) ? 0 : -EADDRNOTAVAIL;
 }
 
+/* The runs are counted, because the process can go on posting to a ring that it has mapped. */
+static void run_to_the_end(struct softhca_qp *qp)
+{
+	const struct hca_run_plan plan = { .send_budget = FLUSH_BUDGET, .waits = true };
+	enum softhca_outcome outcome = GATE_UNFINISHED;
+	int runs;
+
+	for (runs = 0; runs < FLUSH_RUNS && outcome == GATE_UNFINISHED; runs++) {
+		local_bh_disable();
+		outcome = softhca_gate_run(qp->gate, plan);
+		local_bh_enable();
+		cond_resched();
+	}
+}
+
+static void send_last_ack(struct softhca_qp *qp)
+{
+	if (hca_qp_hasten(qp->core))
+		run_to_the_end(qp);
+}
+
 static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, struct ib_udata *udata)
 {
 	struct softhca_qp *qp = to_qp(ibqp);
@@ -108,6 +131,11 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, str
 	};
 	int err = 0;
 
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
+		return -EOPNOTSUPP;
+	/* A modify that leaves the state alone may be a doorbell, which must not wait for the gate. */
+	if (mask & IB_QP_STATE)
+		send_last_ack(qp);
 	if (mask & IB_QP_AV)
 		err = path_from_attr(qp, &given->ah_attr, &attr.av);
 	err = err ?: hca_qp_modify(qp->core, &attr, mask);
@@ -167,22 +195,13 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *wanted, int mask,
 	return 0;
 }
 
-/* The runs are counted, because the process can go on posting to a ring that it has mapped. */
 static void qp_flush(struct softhca_qp *qp)
 {
-	const struct hca_run_plan plan = { .send_budget = FLUSH_BUDGET, .waits = true };
 	const struct hca_qp_attr attr = { .state = HCA_ERR };
-	enum softhca_outcome outcome = GATE_UNFINISHED;
-	int runs;
 
-	if (hca_qp_modify(qp->core, &attr, HCA_ATTR_STATE))
-		return;
-	for (runs = 0; runs < FLUSH_RUNS && outcome == GATE_UNFINISHED; runs++) {
-		local_bh_disable();
-		outcome = softhca_gate_run(qp->gate, plan);
-		local_bh_enable();
-		cond_resched();
-	}
+	set_bit(GATE_CLOSING, &qp->gate->flags);
+	if (!hca_qp_modify(qp->core, &attr, HCA_ATTR_STATE))
+		run_to_the_end(qp);
 }
 
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
@@ -190,6 +209,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	struct softhca_device *dev = to_device(ibqp->device);
 	struct softhca_qp *qp = to_qp(ibqp);
 
+	send_last_ack(qp);
 	/* The process has not asked for this. It keeps its CQs' rings, and may be polling them. */
 	if (qp->for_process && READ_ONCE(dev->leaving))
 		qp_flush(qp);
@@ -203,8 +223,10 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	 * ib_free_cq() stops its polling before it calls us, and a handler that ran afterwards would
 	 * start that again. So no notification outlasts the QP that caused it.
 	 */
-	softhca_cq_notify_now(to_cq(ibqp->send_cq));
-	softhca_cq_notify_now(to_cq(ibqp->recv_cq));
+	if (ibqp->send_cq)
+		softhca_cq_notify_now(to_cq(ibqp->send_cq));
+	if (ibqp->recv_cq)
+		softhca_cq_notify_now(to_cq(ibqp->recv_cq));
 	return 0;
 }
 

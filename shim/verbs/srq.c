@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The verbs on shared receive queues. */
+/* The verbs on shared receive queues and XRC domains. */
 #include "shim/softhca.h"
+
+struct softhca_xrcd {
+	struct ib_xrcd ibxrcd;
+};
 
 static struct hca_srq_attr attr_to_core(const struct ib_srq_attr *attr)
 {
@@ -15,13 +19,18 @@ static void attr_from_core(struct ib_srq_attr *attr, const struct hca_srq_attr *
 static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
 	struct hca_srq_attr attr = attr_to_core(&init->attr);
+	struct hca_pd *pd = to_pd(ibsrq->pd)->core;
 	struct env_srq *srq = to_srq(ibsrq);
-	int err;
+	int err = -EOPNOTSUPP;
 
-	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
 	softhca_srq_events_init(srq);
-	err = hca_srq_create(to_pd(ibsrq->pd)->core, srq, &attr, to_call(udata), &srq->core);
+	if (init->srq_type == IB_SRQT_BASIC)
+		err = hca_srq_create(pd, srq, &attr, to_call(udata), &srq->core);
+	if (init->srq_type == IB_SRQT_XRC)
+		err = hca_srq_create_xrc(pd, srq, &attr, (uintptr_t)init->ext.xrc.xrcd,
+					 to_cq(init->ext.cq)->core, to_call(udata), &srq->core);
+	if (!err && init->srq_type == IB_SRQT_XRC)
+		ibsrq->ext.xrc.srq_num = hca_srq_number(srq->core);
 	if (!err)
 		attr_from_core(&init->attr, &attr);
 	return err;
@@ -51,8 +60,19 @@ static int destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	struct env_srq *srq = to_srq(ibsrq);
 
-	cancel_work_sync(&srq->events.work);
 	hca_srq_destroy(srq->core);
+	cancel_work_sync(&srq->events.work);
+	return 0;
+}
+
+/* The RDMA core shares a domain between processes, and keeps it while it is used. So its address names it. */
+static int alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
+	return to_device(ibxrcd->device)->format->limits.features & HCA_HAS_XRC ? 0 : -EOPNOTSUPP;
+}
+
+static int dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
 	return 0;
 }
 
@@ -61,5 +81,8 @@ const struct ib_device_ops softhca_srq_ops = {
 	.modify_srq = modify_srq,
 	.query_srq = query_srq,
 	.destroy_srq = destroy_srq,
+	.alloc_xrcd = alloc_xrcd,
+	.dealloc_xrcd = dealloc_xrcd,
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, softhca_xrcd, ibxrcd),
 	INIT_RDMA_OBJ_SIZE(ib_srq, env_srq, ibsrq),
 };

@@ -25,6 +25,14 @@ uint64_t env_now()
 {
     return 0;
 }
+uint64_t env_wall_clock()
+{
+    std::abort();
+}
+bool env_find_source(env_qp* /*qp*/, uint32_t /*gid_index*/, hca_av* /*av*/)
+{
+    std::abort();
+}
 void env_pause() {}
 void env_broken(const char* /*file*/, int /*line*/)
 {
@@ -93,6 +101,44 @@ void env_pages_unpin(env_pages* pages)
     delete[] pages->addresses;
 }
 
+int env_dmabuf_map(env_context* /*context*/, int /*fd*/, uint64_t /*offset*/, uint64_t /*bytes*/, bool /*writing*/,
+                   env_dmabuf** /*buffer*/, void** /*memory*/)
+{
+    std::abort();
+}
+void env_dmabuf_unmap(env_dmabuf* /*buffer*/) {}
+
+// Every page is where its address says, and never goes.
+uint32_t env_page_shift()
+{
+    return 12;
+}
+int env_mirror_create(hca_mirror* /*owner*/, uint64_t /*first*/, uint64_t /*last*/, env_mirror** /*mirror*/)
+{
+    return 0;
+}
+void env_mirror_destroy(env_mirror* /*mirror*/) {}
+int env_mirror_read(env_mirror* /*mirror*/, uint64_t address, uint32_t /*needed*/, uint32_t most, bool /*writing*/,
+                    env_page_batch* batch)
+{
+    for (batch->count = 0; batch->count != most; ++batch->count, address += 4096)
+        batch->addresses[batch->count] = address;
+    return 0;
+}
+bool env_mirror_lock(env_mirror* /*mirror*/, const env_page_batch* /*batch*/)
+{
+    return true;
+}
+void env_mirror_unlock(env_mirror* /*mirror*/) {}
+int env_prefetch_start(env_mirror* /*mirror*/, hca_page_job* /*job*/)
+{
+    std::abort();
+}
+int env_fault_start(env_mirror* /*mirror*/, hca_page_job* /*job*/)
+{
+    std::abort();
+}
+
 int env_send_wr_read(const env_send_wr* wr, hca_qp_type /*type*/, hca_send_wr* out, const env_send_wr** next)
 {
     *out = wr->wr;
@@ -136,6 +182,11 @@ bool env_receive(env_qp* qp, hca_arrival* arrival)
     *arrival = {&buffer,          reinterpret_cast<const u8*>(&buffer.ip), 0, train.bytes, train.packet_bytes,
                 train.source_port};
     return true;
+}
+
+void env_receive_later(env_qp* /*qp*/, uint32_t /*begin*/)
+{
+    std::abort();
 }
 
 const uint8_t* env_buffer_read(env_buffer* buffer, uint32_t offset, uint32_t* contiguous)

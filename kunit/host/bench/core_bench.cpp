@@ -38,7 +38,7 @@ public:
                               HCA_LOCAL_WRITE | HCA_REMOTE_WRITE};
         must(hca_device_create(&config, &device));
         must(hca_pd_create(device, nullptr, nullptr, &pd));
-        must(hca_cq_create(device, nullptr, nullptr, &entries, nullptr, &cq_));
+        must(hca_cq_create(device, nullptr, nullptr, &entries, 0, nullptr, &cq_));
         must(hca_mr_register(pd, &all, nullptr, &region));
         key_ = hca_mr_key(region);
         for (env_qp& qp : qps_) {
@@ -112,8 +112,6 @@ void bare_copies_and_crcs(benchmark::State& state)
     constexpr u32 kPacketBytes = kHeaderBytes + kMtu + 4;
     std::vector<u8> packets(size_t{kLongest} / kMtu * kPacketBytes);
     const env_vector vector = env_vector_begin();
-    size_t copied = kMtu;
-    benchmark::DoNotOptimize(copied);  // Or the compiler would put a slower copy of its own in memcpy's place.
     while (state.KeepRunning()) {
         for (size_t i = 0; i < kLongest / kMtu; ++i) {
             u8* payload = &packets[i * kPacketBytes + kHeaderBytes];
@@ -122,7 +120,7 @@ void bare_copies_and_crcs(benchmark::State& state)
         for (size_t i = 0; i < kLongest / kMtu; ++i) {
             const u8* payload = &packets[i * kPacketBytes + kHeaderBytes];
             benchmark::DoNotOptimize(crc32(vector, ~0U, payload, kMtu));
-            benchmark::DoNotOptimize(std::memcpy(&memory.target[i * kMtu], payload, copied));
+            vector_copy(vector, &memory.target[i * kMtu], payload, kMtu);
         }
     }
     state.SetBytesProcessed(state.iterations() * kLongest);

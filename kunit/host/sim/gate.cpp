@@ -93,7 +93,7 @@ void Qp::run()
     hca_qp_run(handle, &run);
     kernel().running = nullptr;
     kernel().reserved_room = 0;
-    being_read = nullptr;
+    const bool left_arrivals = std::exchange(being_read, std::nullopt) && !inbox.empty();
     env_gate_leave(this);
     kernel().check_nothing_held("after a run");
 
@@ -101,7 +101,7 @@ void Qp::run()
     // A failed QP looks for a process's late receives for ever. A library that wakes it lets the world fall idle.
     if (library != nullptr && state() == HCA_ERR)
         run.deadline = HCA_NEVER;
-    if (run.more || !inbox.empty())
+    if (run.more || left_arrivals)
         wake(kRunTime);
     else if (run.deadline != HCA_NEVER)
         wake(std::max(run.deadline, run.now + kRunTime) - run.now);
@@ -144,13 +144,22 @@ void env_qp_posted(env_qp* qp)
 bool env_receive(env_qp* owner, hca_arrival* arrival)
 {
     Qp& qp = running(owner);
-    qp.being_read = nullptr;
+    qp.being_read.reset();
     if (qp.inbox.empty())
         return false;
-    qp.being_read = std::move(qp.inbox.front().buffer);
-    *arrival = qp.inbox.front().view;
+    qp.being_read = std::move(qp.inbox.front());
+    *arrival = qp.being_read->view;
     qp.inbox.pop_front();
     return true;
+}
+
+void env_receive_later(env_qp* owner, uint32_t begin)
+{
+    Qp& qp = running(owner);
+    if (!qp.being_read || begin < qp.being_read->view.begin || begin >= qp.being_read->view.end)
+        die("the core put back what it was not reading");
+    qp.being_read->view.begin = begin;
+    qp.inbox.push_front(*std::exchange(qp.being_read, std::nullopt));
 }
 
 const uint8_t* env_buffer_read(env_buffer* buffer, uint32_t offset, uint32_t* contiguous)
@@ -161,6 +170,14 @@ const uint8_t* env_buffer_read(env_buffer* buffer, uint32_t offset, uint32_t* co
     const Bytes& piece = buffer->pieces[end - buffer->ends.begin()];
     *contiguous = *end - offset;
     return piece.data() + piece.size() - *contiguous;
+}
+
+bool env_find_source(env_qp* owner, uint32_t gid_index, hca_av* av)
+{
+    const Host& host = running(owner).host;
+    const Address destination = std::to_array(av->destination);
+    std::memcpy(av->source, host.address(gid_index == kIpv6GidIndex).data(), sizeof(av->source));
+    return gid_index == (is_ipv4(destination) ? kIpv4GidIndex : kIpv6GidIndex);
 }
 
 uint8_t* env_train_reserve(env_qp* owner, uint32_t least, uint32_t wanted, uint32_t* room)

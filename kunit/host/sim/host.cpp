@@ -119,19 +119,21 @@ Created<Ah> Host::create_ah(Pd& pd, const hca_av& av, Call* call)
     return adopt(std::move(ah), Object::kAh, error);
 }
 
-Created<Cq> Host::create_cq(u32 entries, Process* process, Call* call)
+Created<Cq> Host::create_cq(u32 entries, Process* process, Call* call, u32 flags)
 {
     auto cq = std::make_unique<Cq>(*this);
     cq->entries = entries;
-    const int error = hca_cq_create(device, handle_of(process), cq.get(), &cq->entries, call, &cq->handle);
+    const int error = hca_cq_create(device, handle_of(process), cq.get(), &cq->entries, flags, call, &cq->handle);
     return adopt(std::move(cq), Object::kCq, error);
 }
 
-Created<Srq> Host::create_srq(Pd& pd, hca_srq_attr attr, Call* call)
+Created<Srq> Host::create_srq(Pd& pd, hca_srq_attr attr, Call* call, Cq* xrc_cq, u64 xrc_domain)
 {
     auto srq = std::make_unique<Srq>(*this);
     srq->granted = attr;
-    const int error = hca_srq_create(pd.handle, srq.get(), &srq->granted, call, &srq->handle);
+    const int error = xrc_cq == nullptr ? hca_srq_create(pd.handle, srq.get(), &srq->granted, call, &srq->handle)
+                                        : hca_srq_create_xrc(pd.handle, srq.get(), &srq->granted, xrc_domain,
+                                                             xrc_cq->handle, call, &srq->handle);
     return adopt(std::move(srq), Object::kSrq, error);
 }
 
@@ -146,6 +148,8 @@ Created<Qp> Host::create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& o
         .caps = options.caps,
         .type = options.type,
         .signal_all = options.signal_all,
+        .device = device,
+        .xrc_domain = options.xrc_domain,
     };
     const int error = hca_qp_create(qp.get(), &spec, call, &qp->handle);
     if (error == 0) {
@@ -161,10 +165,24 @@ Created<Qp> Host::create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& o
 
 Created<Region> Host::register_memory(Pd& pd, Memory& memory, u32 access, Call* call, std::optional<u64> iova)
 {
+    return register_range(pd, memory, {memory.address(), memory.size(), iova.value_or(memory.address()), access}, call);
+}
+
+Created<Region> Host::register_dmabuf(Pd& pd, Memory& memory, const hca_mr_spec& spec)
+{
     auto region = std::make_unique<Region>(*this);
     region->memory = &memory;
-    region->iova = iova.value_or(memory.address());
-    const hca_mr_spec spec{memory.address(), memory.size(), region->iova, access};
+    region->iova = spec.iova - spec.address;
+    kernel().dmabufs.push_back(&memory);
+    const int error = hca_mr_register_dmabuf(pd.handle, &spec, kernel().dmabufs.size() - 1, &region->handle);
+    return adopt_region(std::move(region), Object::kRegion, error);
+}
+
+Created<Region> Host::register_range(Pd& pd, Memory& memory, const hca_mr_spec& spec, Call* call)
+{
+    auto region = std::make_unique<Region>(*this);
+    region->memory = &memory;
+    region->iova = spec.iova + (memory.address() - spec.address);
     const int error = hca_mr_register(pd.handle, &spec, call, &region->handle);
     return adopt_region(std::move(region), Object::kRegion, error);
 }
@@ -187,6 +205,8 @@ Created<Region> Host::create_window(Pd& pd, u32 type)
 {
     auto window = std::make_unique<Region>(*this);
     const int error = hca_mw_create(pd.handle, type, &window->handle);
+    if (error == 0)
+        window_types[hca_mr_key(window->handle) >> 8] = type;
     return adopt_region(std::move(window), Object::kWindow, error);
 }
 

@@ -13,6 +13,9 @@ namespace sim {
 u32 format_named(const std::string& name);
 u32 format_count();
 
+// Each host has two GIDs.
+constexpr u32 kIpv6GidIndex = 0, kIpv4GidIndex = 1;
+
 // How the kernel treats the core. It can change at any time.
 struct Conditions {
     u32 send_budget = 256 * kKiB, receive_budget = 256 * kKiB;
@@ -33,6 +36,7 @@ struct QpOptions {
     hca_qp_caps caps = {.max_send_wr = 64, .max_recv_wr = 64, .max_send_sge = 4, .max_recv_sge = 4, .max_inline = 64};
     bool signal_all = false;
     Srq* srq = nullptr;
+    u64 xrc_domain = 0;
 };
 
 class Host : Pinned {
@@ -51,12 +55,15 @@ public:
     Created<Process> open(Call& call);
     Created<Pd> create_pd(Process* process = nullptr, Call* call = nullptr);
     Created<Ah> create_ah(Pd& pd, const hca_av& av, Call* call = nullptr);
-    Created<Cq> create_cq(u32 entries, Process* process = nullptr, Call* call = nullptr);
-    Created<Srq> create_srq(Pd& pd, hca_srq_attr attr, Call* call = nullptr);
+    Created<Cq> create_cq(u32 entries, Process* process = nullptr, Call* call = nullptr, u32 flags = 0);
+    Created<Srq> create_srq(Pd& pd, hca_srq_attr attr, Call* call = nullptr, Cq* xrc_cq = nullptr, u64 xrc_domain = 0);
     Created<Qp> create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& options = {}, Call* call = nullptr);
     // The iova is the memory's address, unless one is given.
     Created<Region> register_memory(Pd& pd, Memory& memory, u32 access = kAllAccess, Call* call = nullptr,
                                     std::optional<u64> iova = {});
+    // `memory` is where the region's offsets lead, for a test.
+    Created<Region> register_range(Pd& pd, Memory& memory, const hca_mr_spec& spec, Call* call = nullptr);
+    Created<Region> register_dmabuf(Pd& pd, Memory& memory, const hca_mr_spec& spec);
     Created<Region> create_dma_region(Pd& pd, u32 access);
     Created<Region> create_fast_region(Pd& pd, u32 max_pages);
     Created<Region> create_window(Pd& pd, u32 type);
@@ -71,6 +78,7 @@ public:
     Conditions conditions;
     std::optional<Address> alias;  // One more address that it answers to.
     std::array<u64, HCA_COUNTERS> counters{};
+    std::map<u32, u8> window_types;         // By the index of the key.
     std::vector<std::string> failures;      // Of its QPs, as the core describes them.
     std::vector<std::string> retry_causes;  // From the tracepoint, while the world is logging.
 

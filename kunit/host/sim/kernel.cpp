@@ -78,12 +78,13 @@ void* env_alloc(size_t bytes, bool may_sleep)
     Kernel& state = kernel();
     if (may_sleep)
         state.check_may_sleep("an allocation");
+    require(!state.in_reclaim_lock, "the core allocated under a lock that reclaim takes");
     if (state.step_fails())
         return nullptr;
     if (!may_sleep && World::current() != nullptr && World::current()->random.chance(state.atomic_allocation_failure))
         return nullptr;
     if (Qp* qp = state.running) {
-        require(qp->host.config.tid, "a run allocated, with no extension to need it");
+        require(qp->host.config.tid || !state.paging.mirrors.empty(), "a run allocated, with nothing to need it");
         require(bytes <= kMostAtomicBytes, "a run asked for more than a kernel gives without sleeping");
     }
 
@@ -118,6 +119,11 @@ uint32_t env_random()
 uint64_t env_now()
 {
     return World::current()->now();
+}
+
+uint64_t env_wall_clock()
+{
+    return 1'800'000'000 * kSecond + env_now();
 }
 
 void env_pause()

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kunit/host/sim/objects.h"
+#include "kunit/host/sim/paging.h"
 
 namespace sim {
 
@@ -24,6 +25,8 @@ struct Kernel {
     Borrowed borrowed;
     double atomic_allocation_failure = 0;  // The chance that an allocation which may not sleep fails.
     std::function<void()> during_pause;    // Stands for the other CPUs, while the core sleeps to wait for them.
+    Paging paging;
+    std::vector<Memory*> dmabufs;  // Contiguous ones, by file descriptor.
 
     // ---- For the simulator's own use ----
 
@@ -36,6 +39,7 @@ struct Kernel {
     std::vector<env_lock*> locks;
     u32 atomic_depth = 0;
     bool in_vector_section = false;
+    bool in_reclaim_lock = false;
     Qp* gate = nullptr;     // Whose gate is held.
     Qp* running = nullptr;  // Whose run is under way.
     u32 reserved_room = 0;

@@ -4,6 +4,7 @@
 
 #include "hw/t4/cqe.h"
 #include "kunit/host/sim/irdma_provider.h"
+#include "kunit/host/sim/mlx5_provider.h"
 #include "kunit/host/sim/rxe_provider.h"
 #include "kunit/host/sim/t4_provider.h"
 
@@ -175,6 +176,56 @@ private:
     irdma::OwnQp& qp_;
 };
 
+class Mlx5Library final : public Library {
+public:
+    Mlx5Library(Host& host, const QpOptions& options, u32 cq_entries)
+        : provider_(host), send_cq_(provider_, {std::bit_ceil(cq_entries + 1)}),
+          recv_cq_(provider_, {std::bit_ceil(cq_entries + 1), 128}), qp_(provider_, send_cq_, recv_cq_, options)
+    {
+    }
+
+    Queues queues() const { return {provider_.pd, *send_cq_.cq, *recv_cq_.cq, nullptr, *qp_.qp}; }
+    Qp& another_qp() override { return *mlx5::OwnQp{provider_, send_cq_, recv_cq_}.qp; }
+
+    // The real provider knows the type of each window.
+    void post(const Request& request) override
+    {
+        Request typed = request;
+        if (request.work.operation == HCA_BIND)
+            typed.work.bind.type = provider_.host.window_types[request.work.rkey >> 8];
+        sends_[qp_.next_block] = request.work;
+        qp_.post(typed);
+    }
+
+    void receive(const Sges& sges, u64 wr_id) override
+    {
+        receives_[qp_.next_receive] = wr_id;
+        qp_.receive(sges);
+    }
+
+    void poll() override
+    {
+        for (const mlx5_cqe64& cqe : send_cq_.poll()) {
+            const hca_work& work = sends_.at(be16toh(cqe.wqe_counter));
+            send_cq_.cq->polled.push_back({.wr_id = work.wr_id,
+                                           .length = be32toh(cqe.byte_cnt),
+                                           .status = static_cast<u8>(mlx5::status_of(cqe)),
+                                           .opcode = static_cast<u8>(softhca::completion_opcode(work.operation))});
+        }
+        for (const mlx5_cqe64& cqe : recv_cq_.poll())
+            recv_cq_.cq->polled.push_back({.wr_id = receives_.at(be16toh(cqe.wqe_counter)),
+                                           .length = be32toh(cqe.byte_cnt),
+                                           .status = static_cast<u8>(mlx5::status_of(cqe))});
+    }
+
+private:
+    mlx5::Provider provider_;
+    mlx5::OwnCq send_cq_, recv_cq_;
+    mlx5::OwnQp qp_;
+    std::map<u16, hca_work> sends_;
+    std::map<u16, u64> receives_;
+};
+
 template <typename T>
 Queues open(Host& host, const QpOptions& options, u32 cq_entries)
 {
@@ -190,7 +241,7 @@ Queues open(Host& host, const QpOptions& options, u32 cq_entries)
 Queues open_as_process(Host& host, const QpOptions& options, u32 cq_entries)
 {
     const std::map<std::string, decltype(&open_as_process)> formats = {
-        {"rxe", open<RxeLibrary>}, {"t4", open<T4Library>}, {"irdma", open<IrdmaLibrary>}};
+        {"rxe", open<RxeLibrary>}, {"t4", open<T4Library>}, {"irdma", open<IrdmaLibrary>}, {"mlx5", open<Mlx5Library>}};
     return formats.at(hca_format(host.config.format)->name)(host, options, cq_entries);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 namespace sim {
 namespace {
@@ -58,6 +59,15 @@ u8* Memory::page_at(u64 address) const
     if (index >= page_count())
         return nullptr;
     return layout_ == Layout::kContiguous ? blocks_[0] + index * kPageBytes : blocks_[index % blocks_.size()];
+}
+
+void Memory::move_page(u64 address)
+{
+    if (layout_ != Layout::kScattered)
+        return;
+    u8*& block = blocks_[(address - base_) / kPageBytes];
+    void* moved = std::memcpy(std::aligned_alloc(kPageBytes, kPageBytes), block, kPageBytes);
+    std::free(std::exchange(block, static_cast<u8*>(moved)));
 }
 
 std::span<u8> Memory::piece(size_t offset, size_t most) const

@@ -30,6 +30,8 @@ public:
     u8* data() const;
     // The page that holds `address`, or null.
     u8* page_at(u64 address) const;
+    // Gives that page a new place, if the memory is scattered.
+    void move_page(u64 address);
 
     Bytes bytes(size_t offset = 0, size_t length = kToEnd) const;
     void store(size_t offset, std::span<const u8> bytes);

@@ -270,7 +270,7 @@ struct Qp : Object, env_qp {
     void run();
 
     std::deque<Arrival> inbox;
-    std::shared_ptr<env_buffer> being_read;
+    std::optional<Arrival> being_read;
     std::deque<std::pair<Time, u32>> departures;  // Of packets in a local queue, with their sizes.
 
 private:

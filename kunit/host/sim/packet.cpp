@@ -24,9 +24,12 @@ bool is_one_of(u8 opcode, std::initializer_list<u8> opcodes)
 template <typename P, typename Visit>
 void visit_extensions(P& packet, Visit visit)
 {
-    if (packet.opcode >= 0x80)
+    const bool is_xrc = (packet.opcode & 0xe0) == kXrc;
+    if (packet.opcode >= 0x80 && !is_xrc)
         return;
     const u8 kind = packet.opcode & 0x1f;
+    if (is_xrc && (kind < kReadResponseFirst || kind > kAtomicAcknowledge))
+        visit(packet.srq, 4);
     if ((packet.opcode & 0xe0) == kUd) {
         visit(packet.qkey, 4);
         visit(packet.source_qpn, 4);
@@ -53,6 +56,17 @@ void visit_extensions(P& packet, Visit visit)
     if (is_one_of(kind, {kSendLastImmediate, kSendOnlyImmediate, kWriteLastImmediate, kWriteOnlyImmediate,
                          kSendLastInvalidate, kSendOnlyInvalidate}))
         visit(packet.immediate, 4);
+}
+
+u32 filler_of(const Packet& packet)
+{
+    const u8 kind = packet.opcode & ~kXrc;
+    if (packet.version != 1 || !is_one_of(packet.opcode & 0xe0, {0, kXrc}))
+        return 0;
+    return kind == kWriteMiddle || kind == kWriteLast ? 16
+           : kind == kWriteLastImmediate              ? 12
+           : kind == kReadResponseMiddle              ? 4
+                                                      : 0;
 }
 
 void store_big_endian(u8* at, u64 value, u32 width)
@@ -210,6 +224,7 @@ std::optional<Packet> Packet::parse(const Frame& frame)
             field = load_big_endian(bytes.subspan(at, width));
         at += width;
     });
+    at += filler_of(packet);
     const size_t tail = (bytes[1] >> 4 & 3) + kIcrcBytes;
     if (at + tail > bytes.size())
         return {};
@@ -229,6 +244,7 @@ Frame Packet::frame() const
     append_big_endian(bytes, u32{congestion} << 24 | (qpn & kPsnMask), 4);
     append_big_endian(bytes, (ack_request ? 1U << 31 : 0) | (psn & kPsnMask), 4);
     visit_extensions(*this, [&](u64 field, u32 width) { append_big_endian(bytes, field, width); });
+    bytes.resize(bytes.size() + filler_of(*this));
     bytes.insert(bytes.end(), payload.begin(), payload.end());
     bytes.resize(bytes.size() + padding + kIcrcBytes);
     result.repair_icrc();

@@ -38,6 +38,7 @@ enum Opcode : u8 {
     kUc = 0x20,
     kUd = 0x60,
     kCongestionNotification = 0x81,
+    kXrc = 0xa0,
     kSack = 0xe8,
     kProbe = 0xe9,
     kRefusal = 0xea,
@@ -97,12 +98,13 @@ struct Packet {
 
     u8 opcode = 0;
     bool solicited = false, migrated = false, ack_request = false;
-    u8 version = 0;
+    u8 version = 0;  // With 1, filler follows the headers of some opcodes.
     u16 pkey = 0xffff;
     u8 congestion = 0;  // The byte that holds FECN and BECN.
     u32 qpn = 0, psn = 0;
 
     u32 qkey = 0, source_qpn = 0;  // DETH
+    u32 srq = 0;                   // XRCETH
     u32 flush = 0;                 // FETH
     u64 address = 0;               // RETH and AtomicETH
     u32 rkey = 0, length = 0;

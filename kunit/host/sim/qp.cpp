@@ -20,17 +20,19 @@ int Qp::move_to(hca_qp_state state)
 u32 Qp::mask_for(hca_qp_state state) const
 {
     const bool datagram = type == HCA_QP_UD || type == HCA_QP_GSI;
-    const bool reliable = type == HCA_QP_RC;
+    const bool requests = type == HCA_QP_RC || type == HCA_QP_XRC_INITIATOR;
+    const bool responds = type == HCA_QP_RC || type == HCA_QP_XRC_TARGET;
     u32 mask = HCA_ATTR_STATE;
     if (state == HCA_INIT) {
         mask |= HCA_ATTR_PKEY_INDEX | (datagram ? HCA_ATTR_QKEY : HCA_ATTR_ACCESS);
         mask |= type != HCA_QP_GSI ? HCA_ATTR_PORT : 0;
     } else if (state == HCA_RTR && !datagram) {
         mask |= HCA_ATTR_AV | HCA_ATTR_PATH_MTU | HCA_ATTR_DEST_QPN | HCA_ATTR_RQ_PSN;
-        mask |= reliable ? HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER : 0;
+        mask |= responds ? HCA_ATTR_MAX_DEST_RD_ATOMIC | HCA_ATTR_MIN_RNR_TIMER : 0;
     } else if (state == HCA_RTS) {
         mask |= HCA_ATTR_SQ_PSN;
-        mask |= reliable ? HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC : 0;
+        mask |= responds ? HCA_ATTR_TIMEOUT : 0;
+        mask |= requests ? HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC : 0;
     }
     return mask;
 }

@@ -28,6 +28,7 @@ World::~World()
     kernel().atomic_allocation_failure = 0;
     random_for_core = nullptr;
     hosts_.clear();
+    kernel().paging.drain();
     memories_.clear();
     if (const Kernel::Borrowed& left = kernel().borrowed; left != Kernel::Borrowed{})
         fail("the core leaked " + std::to_string(left.allocations) + " allocations, " + std::to_string(left.rings) +
@@ -135,7 +136,7 @@ void World::inspect(const Frame& frame)
     const Bytes& bytes = frame.bytes;
     if (!frame.icrc_is_valid() || bytes.size() % 4 != 0)
         return fail("a packet was sent with a wrong ICRC or length");
-    require((bytes[1] & 0x0f) == 0 && (bytes[4] & 0x3f) == 0 && (bytes[8] & 0x7f) == 0, "reserved BTH bits are set");
+    require((bytes[1] & 0x0e) == 0 && (bytes[4] & 0x3f) == 0 && (bytes[8] & 0x7f) == 0, "reserved BTH bits are set");
     for (u32 pad = bytes[1] >> 4 & 3; pad > 0; --pad)
         require(bytes[bytes.size() - kIcrcBytes - pad] == 0, "padding carries stale bytes");
 }

@@ -47,6 +47,12 @@ protected:
         ASSERT_EQ(copy_and_crc32(GetParam(), start, to, from, bytes), expected) << bytes << " bytes at " << from_offset;
         ASSERT_TRUE(std::equal(from, from + bytes, to)) << bytes << " bytes to " << to_offset;
         ASSERT_EQ(static_cast<size_t>(std::count(copy.data(), to, kUntouched)), to_offset);
+
+        std::fill(to, to + bytes, kUntouched);
+        const size_t blocks = bytes / kCopyBlockBytes * kCopyBlockBytes;
+        if (blocks != 0)
+            vector_copy(GetParam(), to + bytes - blocks, from + bytes - blocks, blocks);
+        ASSERT_TRUE(std::equal(from + bytes - blocks, from + bytes, to + bytes - blocks)) << bytes << " bytes";
     }
 };
 

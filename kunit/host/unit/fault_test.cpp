@@ -103,17 +103,30 @@ TEST(FaultRules, AnswerTidRequestsAsTheyWouldPlainOnes)
         {"nak code=invalid-request opcode=write nth=514", {0, HCA_REMOTE_INVALID_REQUEST, HCA_FLUSHED, 1}},
         {"nak code=remote-operation opcode=6 nth=3", {0, 0, HCA_REMOTE_OPERATION_ERROR, 1}},
         {"nak code=remote-operation opcode=8 nth=2", {0, HCA_REMOTE_OPERATION_ERROR, HCA_FLUSHED, 1}},
-        {"nak code=remote-access opcode=read nth=5", {0, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, 1}},
+        {"nak code=remote-access opcode=read nth=2", {0, HCA_REMOTE_ACCESS_ERROR, HCA_FLUSHED, 1}},
         {"nak code=sequence opcode=write nth=300", {0, 0, 0, 1}},
         {"nak code=sequence opcode=read nth=2", {0, 0, 0, 1}},
         {"rnr opcode=write first=600 limit=2", {0, 0, 0, 2}},
         {"rnr opcode=write first=600", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
-        {"rnr opcode=read first=4", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
+        {"rnr opcode=read first=2", {0, HCA_RNR_RETRY_EXCEEDED, HCA_FLUSHED, 3}},
     };
     for (const auto& [rule, expected] : cases) {
         const bool reading = std::string{rule}.find("=read") != std::string::npos;
         EXPECT_EQ(outcome_of(rule, reading, false), expected) << rule;
         EXPECT_EQ(outcome_of(rule, reading, true), expected) << rule << ", with TID RDMA";
+    }
+}
+
+TEST(FaultRules, CountAReadOnceAtEverySize)
+{
+    for (const int extensions : {0, 1, 2}) {
+        for (const u32 bytes : {1U, 64 * kKiB, 256 * kKiB + 1, 3 * kMiB}) {
+            Pair pair{Scene{.tid = extensions != 0, .tid_always = extensions == 2}};
+            command(pair.server, "nak code=remote-access opcode=read nth=3");
+            const Region &local = pair.client.expose(bytes), &remote = pair.server.expose(bytes);
+            for (const u8 status : {HCA_SUCCESS, HCA_SUCCESS, HCA_REMOTE_ACCESS_ERROR})
+                EXPECT_EQ(pair.client.execute(read(local.sge(), remote.at())).status, status) << bytes;
+        }
     }
 }
 
@@ -193,7 +206,7 @@ TEST(FaultRules, AMistakeIsRefusedWithItsCause)
         {"delay us=1 dir=in", "no setting 'dir'"},
         {"nak code=\x1b", "unknown code '?'"},
         {"complete status=success", "there are: local-length"},
-        {"drop type=xrc", "there are: rc uc ud gsi data"},
+        {"drop type=xrc", "there are: rc uc ud gsi xrc-initiator xrc-target data"},
         {"fail errno=EIO", "needs verb="},
         {"fail verb=reg_mr", "needs errno="},
         {"fail verb=reg_mr errno=12", "unknown errno"},

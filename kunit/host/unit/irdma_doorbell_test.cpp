@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 // Scans find every post, however few of the doorbell's stores survive, and run no QP that has nothing new.
-#include "hw/irdma/doorbell.h"
+#include "hw/doorbell.h"
 #include "kunit/host/unit/irdma_stage.h"
 
 namespace sim::irdma {
 namespace {
 
-using softhca::irdma::Doorbell;
+using softhca::Doorbell;
 
 class IrdmaDoorbell : public Stage {
 protected:
@@ -34,6 +34,18 @@ TEST_F(IrdmaDoorbell, AnIdleProcessShowsNoActivity)
     qp.post(small_write());
     EXPECT_TRUE(provider.process.scan());
     EXPECT_FALSE(provider.process.scan());
+    EXPECT_EQ(only().minor(), 0U);
+}
+
+TEST_F(IrdmaDoorbell, AStoreThatTrapsRunsItsQpAtOnce)
+{
+    provider.host.world.run_for(kMoment);
+    qp.post(small_write());
+    const u64 runs = qp.qp.runs;
+    hca_context_store(provider.process.handle, abi::kSendDoorbellOffset, qp.qp.number + 1);
+    EXPECT_EQ(qp.qp.runs, runs);
+    hca_context_store(provider.process.handle, abi::kSendDoorbellOffset, qp.qp.number);
+    EXPECT_EQ(qp.qp.runs, runs + 1);
     EXPECT_EQ(only().minor(), 0U);
 }
 

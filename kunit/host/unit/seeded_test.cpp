@@ -10,15 +10,25 @@ namespace {
 
 constexpr u32 kTidBytes = 256 * kKiB;
 
+enum class Pages : bool { kPinned, kComeAndGo };
+
 // One end's requests, and what they must leave behind if each runs once and in order.
 class Workload {
 public:
-    Workload(End& from, End& to, u32 longest, Traits traits)
-        : from_(from), to_(to), random_(from.host.world.random), longest_(longest), traits_(traits),
-          source_(from.expose(longest + 100, kAllAccess, Layout::kScattered, random_.below(kPageBytes))),
-          target_(to.expose(longest + longest / 2, kAllAccess, Layout::kScattered, random_.below(kPageBytes))),
-          counter_(to.expose_word(0)), model_(target_.bytes())
+    Workload(End& from, End& to, u32 longest, Traits traits, Pages pages)
+        : from_(from), to_(to), random_(from.host.world.random), longest_(longest), traits_(traits), pages_(pages),
+          source_(expose(from, longest + 100, random_.below(kPageBytes))),
+          target_(expose(to, longest + longest / 2, random_.below(kPageBytes))), counter_(expose(to, sizeof(u64))),
+          model_(target_.bytes()), count_(counter_.word())
     {
+    }
+
+    void evict_a_page()
+    {
+        if (paged_.empty())
+            return;
+        const Memory& memory = *paged_[random_.below(random_.chance(0.5) ? paged_.size() : 1 + paged_.size() / 8)];
+        kernel().paging.evict((memory.address() + random_.below(memory.size())) & -u64{kPageBytes});
     }
 
     void post_one()
@@ -52,6 +62,17 @@ public:
     }
 
 private:
+    Region& expose(End& end, u32 bytes, u32 page_offset = 0)
+    {
+        if (pages_ == Pages::kPinned || random_.chance(0.2))
+            return end.expose(bytes, kAllAccess, Layout::kScattered, page_offset);
+        Memory& memory = *paged_.emplace_back(&end.host.world.allocate(bytes, Layout::kScattered, page_offset));
+        kernel().paging.evict(memory);
+        if (random_.chance(0.2))
+            return *end.host.register_range(end.pd, memory, {0, ~u64{0}, 0, kAllAccess | HCA_ON_DEMAND});
+        return *end.host.register_memory(end.pd, memory, kAllAccess | HCA_ON_DEMAND);
+    }
+
     Sges pieces(const Region& region, u32 offset, u32 length)
     {
         if (length < 2 || random_.chance(0.6))
@@ -77,7 +98,7 @@ private:
     Request make_read(u32 length)
     {
         const u32 from = random_.below(model_.size() - length);
-        Region& copy = from_.expose(length + 1);
+        Region& copy = expose(from_, length + 1);
         results_.emplace_back(&copy, Bytes(model_.begin() + from, model_.begin() + from + length));
         reading_ = true;
         const bool may_scatter = from_.host.limits().max_sge_rd > 1;
@@ -87,14 +108,14 @@ private:
     Request make_other(u32 length, u32 kind)
     {
         if (kind == 9 && traits_.atomics) {
-            Region& original = from_.expose_word(0);
+            Region& original = expose(from_, sizeof(u64));
             const auto* before = reinterpret_cast<const u8*>(&count_);
             results_.emplace_back(&original, Bytes(before, before + sizeof(count_)));
             count_ += wr_id_;
             return fetch_add(original.sge(), counter_.at(), wr_id_);
         }
         length = std::min(length, 20'000U);
-        Region& inbox = to_.expose(length + 1);
+        Region& inbox = expose(to_, length + 1);
         results_.emplace_back(&inbox, source_.bytes(0, length));
         return expect_receive(inbox.sge(), send(pieces(source_, 0, length)));
     }
@@ -114,10 +135,12 @@ private:
     Random& random_;
     u32 longest_;
     Traits traits_;
+    Pages pages_;
+    std::vector<Memory*> paged_;
     Region &source_, &target_, &counter_;
 
     Bytes model_;
-    u64 count_ = 0;
+    u64 count_;
     u64 wr_id_ = 1;
     bool reading_ = false;
     Time receive_at_ = 0;
@@ -146,11 +169,29 @@ void spoil(Host& host, Random& random)
                        .local_drop = random.pick({0.0, 0.01}),
                        .piece_bytes = random.pick({0U, 3000U}),
                        .wake_jitter = random.pick<Time>({0, 50 * kMicrosecond}),
-                       .scalar = random.chance(0.2)};
+                       .scalar = random.chance(0.2),
+                       .tracing = random.chance(0.3)};
+}
+
+// Some faults outlast a QP's patience, and some race with an eviction.
+void churn(World& world, Workload& forth, Workload& back, Random& random)
+{
+    const auto evict = [&] { (random.chance(0.7) ? forth : back).evict_a_page(); };
+    const double slow = random.pick({0.0, 0.0, 0.1});
+    kernel().paging.fault_time = [&random, slow] {
+        return random.below(random.chance(slow) ? 700 * kMillisecond : 200 * kMicrosecond);
+    };
+    kernel().paging.after_read = [&random, evict] {
+        if (random.chance(0.2))
+            evict();
+    };
+    const Time span = random.pick({3 * kMillisecond, 50 * kMillisecond, kSecond});
+    for (u32 left = 300; left != 0; --left)
+        world.after(random.below(span), evict);
 }
 
 // `variant` says which format, whose queues, and which extensions. The seed decides the rest.
-void run_seed(const Scene& variant, u64 seed)
+void run_seed(const Scene& variant, u64 seed, Pages pages)
 {
     const u32 format = variant.format;
     const bool tid = variant.tid_always || (variant.tid && seed % 8 == 0);
@@ -182,8 +223,10 @@ void run_seed(const Scene& variant, u64 seed)
     kernel().atomic_allocation_failure = choices.pick({0.0, 0.0, 0.3});
 
     const u32 longest = tid ? 2 * kTidBytes : 20'000;
-    Workload forth{pair.client, pair.server, longest, traits_of(format)};
-    Workload back{pair.server, pair.client, longest, traits_of(format)};
+    Workload forth{pair.client, pair.server, longest, traits_of(format), pages};
+    Workload back{pair.server, pair.client, longest, traits_of(format), pages};
+    if (pages == Pages::kComeAndGo)
+        churn(pair.world, forth, back, choices);
     for (u32 left = tid ? 12 : 40; left != 0; --left) {
         (choices.chance(0.7) ? forth : back).post_one();
         if (choices.chance(0.2))
@@ -196,17 +239,18 @@ void run_seed(const Scene& variant, u64 seed)
 
     forth.verify();
     back.verify();
+    EXPECT_LT(pair.client.qp.runs + pair.server.qp.runs, 100'000U) << "A QP spins while it waits.";
     EXPECT_EQ(pair.client.host.census().tid_flows + pair.server.host.census().tid_flows, 0U);
     EXPECT_EQ(pair.client.host.census().held_bytes + pair.server.host.census().held_bytes, 0U);
 }
 
-void run_seeds(const Scene& variant, u64 usual)
+void run_seeds(const Scene& variant, u64 usual, Pages pages = Pages::kPinned)
 {
     const u64 first = number_from_environment("SOFTHCA_FIRST_SEED", 1 + variant.format * 1'000'000);
     const u64 end = first + number_from_environment("SOFTHCA_SEEDS", usual);
     for (u64 seed = first; seed < end && !testing::Test::HasFailure(); ++seed) {
         SCOPED_TRACE("seed " + std::to_string(seed));
-        run_seed(variant, seed);
+        run_seed(variant, seed, pages);
     }
 }
 
@@ -238,6 +282,21 @@ TEST_P(EveryFormat, SeededPlainWorkOfProcessesMatchesTheModel)
 TEST_P(EveryFormat, SeededTidWorkOfProcessesMatchesTheModel)
 {
     run_seeds({.format = format(), .tid = true, .tid_always = true, .processes = true}, 15);
+}
+
+TEST_P(EveryFormat, SeededPlainWorkOnDemandMatchesTheModel)
+{
+    run_seeds({.format = format()}, 50, Pages::kComeAndGo);
+}
+
+TEST_P(EveryFormat, SeededSelectiveRepeatOnDemandMatchesTheModel)
+{
+    run_seeds({.format = format(), .tid = true}, 15, Pages::kComeAndGo);
+}
+
+TEST_P(EveryFormat, SeededTidWorkOnDemandMatchesTheModel)
+{
+    run_seeds({.format = format(), .tid = true, .tid_always = true}, 15, Pages::kComeAndGo);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-// Keeps a process's send queues in order for scanning, and scans them.
-#include "hw/irdma/doorbell.h"
+// Keeps a process's queues in order for scanning, and scans them.
+#include "hw/doorbell.h"
 
-namespace softhca::irdma {
+namespace softhca {
 
 // QPs may run in their doorbells, so those are rung only after the lock is dropped.
 class Doorbell::Tripped {
@@ -15,10 +15,19 @@ private:
     size_t count_ = 0;
 };
 
-bool Watch::trip()
+bool SendWatch::start(u32 position)
+{
+    if (at_.load(std::memory_order_relaxed) == position)
+        return false;
+    at_.store(position, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return true;
+}
+
+env_qp* SendWatch::trip()
 {
     u32 at = at_.load(std::memory_order_relaxed);
-    return at != kNowhere && ring_.is_posted(at) && at_.compare_exchange_strong(at, kNowhere);
+    return at != kNowhere && is_posted(at) && at_.compare_exchange_strong(at, kNowhere) ? qp_ : nullptr;
 }
 
 void Doorbell::add(Watch& watch)
@@ -54,9 +63,10 @@ void Doorbell::remove(Watch& watch)
 
 void Doorbell::examine(Watch* watch, Tripped& tripped)
 {
-    if (watch == nullptr || !watch->trip())
+    env_qp* qp = watch != nullptr ? watch->trip() : nullptr;
+    if (qp == nullptr)
         return;
-    tripped.add(watch->owner_);
+    tripped.add(qp);
     for (const Watch* recent : recent_) {
         if (recent == watch)
             return;
@@ -64,17 +74,28 @@ void Doorbell::examine(Watch* watch, Tripped& tripped)
     recent_[oldest_recent_++ % kRecentQueues] = watch;
 }
 
-bool Doorbell::scan()
+void Doorbell::ring(u32 number)
+{
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with the one in SendWatch::start().
+    env_qp* qp = nullptr;
+    {
+        const Guard guard{lock_};
+        if (Watch* watch = by_qpn_.find(number))
+            qp = watch->trip();
+    }
+    if (qp != nullptr)
+        env_qp_doorbell(qp);
+}
+
+bool Doorbell::scan(u32 named)
 {
     Tripped tripped;
     bool unfinished;
     {
         const Guard guard{lock_};
-        // No QP has the number 0. The exchange orders the look at the valid bits after the store that announced them.
-        if (page_.load_acquire<u32>(abi::kSendDoorbellOffset) != 0) {
+        if (named != 0) {
             unswept_ = queues_;
-            examine(by_qpn_.find(reorder<std::endian::little>(page_.exchange<u32>(abi::kSendDoorbellOffset, 0))),
-                    tripped);
+            examine(by_qpn_.find(named), tripped);
         }
         for (Watch* recent : recent_)
             examine(recent, tripped);
@@ -89,4 +110,4 @@ bool Doorbell::scan()
     return unfinished || !tripped.all().empty();
 }
 
-}  // namespace softhca::irdma
+}  // namespace softhca

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+// Takes each kind of backing from the environment, and gives it back. An empty region has none.
+#include "core/memory/backing.h"
+
+namespace softhca {
+
+// The address space counts as two pages.
+Mapping kernel_mapping(u64 iova, u64 length, const void* memory)
+{
+    static constexpr std::array<u64, 2> kHalves = {0, u64{1} << 63};
+    return {iova, length, kHalves.data(), reinterpret_cast<u64>(memory), 63};
+}
+
+Backing::~Backing()
+{
+    if (pinned_.addresses != nullptr)
+        env_pages_unpin(&pinned_);
+    if (mirror_.get() != nullptr)
+        mirror_->close();
+    if (dmabuf_ != nullptr)
+        env_dmabuf_unmap(dmabuf_);
+}
+
+Errno Backing::pin(env_context* context, const hca_mr_spec& spec)
+{
+    env_pages pages{};
+    if (spec.length != 0)
+        TRY(from_env(env_pages_pin(context, spec.address, spec.length, spec.access, &pages)));
+    pinned_ = pages;
+    return Errno::kOk;
+}
+
+Errno Backing::mirror(const hca_mr_spec& spec)
+{
+    if (spec.length != 0)
+        mirror_ = TRY_GET(Mirror::create(spec.address, spec.length));
+    return Errno::kOk;
+}
+
+// A window may grant more than its region does, but no writes unless the region allows local ones.
+Errno Backing::map_dmabuf(env_context* context, int fd, const hca_mr_spec& spec)
+{
+    const bool writing = (spec.access & HCA_LOCAL_WRITE) != 0;
+    return from_env(env_dmabuf_map(context, fd, spec.address, spec.length, writing, &dmabuf_, &dmabuf_memory_));
+}
+
+Mapping Backing::mapping_of(const hca_mr_spec& spec) const
+{
+    const u64 iova = (spec.access & HCA_ZERO_BASED) != 0 ? 0 : spec.iova;
+    if (dmabuf_ != nullptr)
+        return kernel_mapping(iova, spec.length, dmabuf_memory_);
+    const u32 page_shift = mirror_.get() != nullptr ? mirror_->page_shift() : pinned_.page_shift;
+    const u64 skew = spec.address & ((u64{1} << page_shift) - 1);
+    return {iova, spec.length, pinned_.addresses, skew, page_shift, mirror_.get()};
+}
+
+void Backing::swap(Backing& other)
+{
+    std::swap(pinned_, other.pinned_);
+    std::swap(mirror_, other.mirror_);
+    std::swap(dmabuf_, other.dmabuf_);
+    std::swap(dmabuf_memory_, other.dmabuf_memory_);
+}
+
+}  // namespace softhca

@@ -10,7 +10,7 @@ INSTALLED = $(DESTDIR)/lib/modules/$(RELEASE)/updates/softhca.ko
 DEPMOD = $(if $(DESTDIR),,depmod $(RELEASE))
 
 .PHONY: all clean install uninstall deb setup demo shell check kunit test test-full stress fuzz coverage lint format \
-	bench bench-native help
+	bench bench-uml bench-native help
 
 all: ## Build softhca.ko for the running kernel, or for the headers in KDIR
 	@echo "Building softhca.ko for Linux $(RELEASE)"
@@ -76,6 +76,10 @@ format: ## Reformat the C++, and the C that runs in user space
 bench: ## Compare softhca with rxe, siw and TCP in a guest (ARGS=--help)
 	@scripts/install-packages guest bench
 	@$(PYTHON) -m bench $(ARGS)
+
+bench-uml: ## Compare them on the real processor, under User-Mode Linux (ARGS=--help)
+	@scripts/install-packages guest kernel uml
+	@$(PYTHON) -m bench uml $(ARGS)
 
 bench-native: ## Run the microbenchmarks on this machine
 	@scripts/install-packages native

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from bench import report
+from bench import report, uml
 from bench.drivers import DRIVERS, SIW_SOURCES, Driver, Link
 from bench.report import Line
 from bench.rows import ROWS, Row
@@ -17,29 +17,37 @@ from rig.machine import accelerator, kernel_name
 
 
 def _parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Compares RDMA drivers in a QEMU guest.",
-                                     epilog=f"Rows: {', '.join(row.name for row in ROWS)}.")
+    on_uml = sys.argv[1:2] == ["uml"]
+    rows = uml.ROWS if on_uml else ROWS
+    parser = argparse.ArgumentParser(prog=f"make bench{'-uml' * on_uml} ARGS=",
+                                     description="Compares RDMA drivers in a guest.",
+                                     epilog=f"Rows: {', '.join(row.name for row in rows)}.")
     parser.add_argument("--rows", default="*", help="names or shell patterns, with commas between (default: all)")
     parser.add_argument("--drivers", help=f"some of {', '.join(DRIVERS)}, with commas between, or 'all' "
                                           "(default: each row's usual ones)")
-    parser.add_argument("--kernel", type=kernel_name, default=Machine.kernel,
-                        help="the guest's kernel, and so rxe's: backports has the newest (default: %(default)s)")
+    if on_uml:
+        parser.add_argument("--profile", action="store_true", help="print where each sample's time went")
+        parser.set_defaults(kernel="uml")
+    else:
+        parser.add_argument("--kernel", type=kernel_name, default=Machine.kernel,
+                            help="the guest's kernel, and so rxe's: backports has the newest (default: %(default)s)")
     parser.add_argument("--repeats", type=int, default=3, help="samples for each cell (default: 3)")
     parser.add_argument("--duration", type=int, default=1, help="seconds for each sample (default: 1)")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIRECTORY",
                         help="where results.md, results.json and results.svg go (default: build/bench)")
-    options = parser.parse_args()
+    options = parser.parse_args(sys.argv[1 + on_uml:])
+    uml.profiling = on_uml and options.profile
     if min(options.repeats, options.duration) < 1:
         parser.error("--repeats and --duration must be at least 1")
 
     patterns = options.rows.split(",")
     asked = list(DRIVERS) if options.drivers == "all" else options.drivers.split(",") if options.drivers else []
-    unknown = [pattern for pattern in patterns if not fnmatch.filter((row.name for row in ROWS), pattern)]
+    unknown = [pattern for pattern in patterns if not fnmatch.filter((row.name for row in rows), pattern)]
     if unknown := unknown + [name for name in asked if name not in DRIVERS]:
         parser.error(f"there is no such row or driver: {', '.join(unknown)}")
-    options.cells = [(row, name) for row in ROWS if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)
+    options.cells = [(row, name) for row in rows if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)
                      for name in asked or row.usual if name in row.usual + row.others
-                     and (name != "siw" or options.kernel in SIW_SOURCES)]
+                     and (name != "siw" or on_uml or options.kernel in SIW_SOURCES)]
     if not options.cells:
         parser.error("none of those rows applies to those drivers")
     return options
@@ -66,6 +74,8 @@ class Bench:
     def _take_rows(self, driver: Driver, layout: Link, rows: list[Row]) -> None:
         """Consumes `rows` on one link. A failure costs its row and the guest; the emulator's fault, just the guest."""
         try:
+            if self._guest.machine.kernel == "uml":
+                uml.prepare(self._guest)
             pair, link = driver.connect(self._guest, layout), layout
             while rows:
                 self._take_row(driver, pair, link, rows[0])
@@ -106,9 +116,12 @@ class Bench:
 
 def _setting(options: argparse.Namespace) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cpus = "under KVM" if accelerator() == "kvm" else "emulated (qemu64)"
+    if options.kernel == "uml":
+        cpus = "User-Mode Linux on one real CPU"
+    else:
+        cpus = f"{Machine.cpus} CPUs, {'under KVM' if accelerator() == 'kvm' else 'emulated (qemu64)'}"
     return {"Host": model[1] if model else "unknown",
-            "Guest": f"Linux {artifacts.kernel(options.kernel).release}, {Machine.cpus} CPUs, {cpus}",
+            "Guest": f"Linux {artifacts.kernel(options.kernel).release}, {cpus}",
             "Link": "a veth pair, MTU 1500 unless stated",
             "Samples": f"{options.repeats} of {options.duration} s"}
 

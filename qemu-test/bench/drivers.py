@@ -34,12 +34,13 @@ class Driver:
     parameters: dict[str, object] = field(default_factory=dict)
 
     def connect(self, guest: Guest, layout: Link) -> Pair:
-        if self.server == "siw":
+        if self.server == "siw" and guest.machine.kernel != "uml":
             siw = _siw(guest.machine.kernel)
             guest.run(f"modprobe -a {' '.join(siw.dependencies)}; insmod {siw.path}")
         # rxe holds the RoCE port of the initial namespace, so a softhca that talks to it has to live in another.
         made = pair.connect(guest, self.server, self.client, mtu=layout.mtu, split=layout.split, netem=layout.netem,
-                            one_namespace=self.client == self.server, parameters=self.parameters)
+                            one_namespace=self.client == self.server, parameters=self.parameters,
+                            all_providers=guest.machine.kernel == "uml")
         if layout.gro:
             made.split_and_merge_batches()
         return made
@@ -66,6 +67,7 @@ DRIVERS = {driver.name: driver for driver in (
     Driver("tid_always", "softhca", "softhca", {"tid_always": 1}),
     Driver("t4", "softhca-t4", "softhca-t4"),
     Driver("irdma", "softhca-irdma", "softhca-irdma"),
+    Driver("mlx5", "softhca-mlx5", "softhca-mlx5"),
     Driver("to-rxe", "softhca", "rxe"),
     Driver("from-rxe", "rxe", "softhca"),
     Driver(BASELINE, "rxe", "rxe"),

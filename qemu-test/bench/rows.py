@@ -27,7 +27,7 @@ class Row:
     duration_factor: int = 1
 
 
-FORMATS = ("t4", "irdma")
+FORMATS = ("t4", "irdma", "mlx5")
 RIVALS = ("softhca", *FORMATS, "rxe")
 MIXED = ("to-rxe", "from-rxe")
 TRANSPORTS = ("softhca", "tid=0", "rxe")
@@ -84,6 +84,8 @@ ROWS = (
     Row("write", SPEED, _rate("64 KiB WRITE"), measures.bandwidth("write"), (*RIVALS, "siw", "tcp")),
     *(Row(verb, SPEED, _rate(f"64 KiB {verb.upper()}"), measures.bandwidth(verb), (*RIVALS, "siw"))
       for verb in ("read", "send")),
+    Row("write-odp", SPEED, _rate("64 KiB WRITE, on-demand regions"), measures.bandwidth("write", "--odp"),
+        ("softhca", *FORMATS)),
     Row("write-9000", SPEED, _rate("64 KiB WRITE, MTU 9000"), measures.bandwidth("write"), (*RIVALS, "tcp"), ("siw",),
         Link(mtu=9000)),
     *(Row(f"{verb}-9000", SPEED, _rate(f"64 KiB {verb.upper()}, MTU 9000"), measures.bandwidth(verb), RIVALS, ("siw",),

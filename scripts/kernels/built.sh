@@ -22,21 +22,35 @@ install_tree() {
     ln -sfn "$2/arch/x86/boot/bzImage" "$1/vmlinuz"
 }
 
-build_kernel() {
+# configure DIRECTORY SOURCE CONFIG
+configure() {
     local directory=$1 source=$2 config=$3 dropped
     kbuild -s -C "$source" O="$directory/build" KCONFIG_ALLCONFIG="$config" allnoconfig
     dropped=$(grep ^CONFIG_ "$config" | grep -vxFf "$directory/build/.config" || true)
     [ -z "$dropped" ] || die "Kconfig dropped these options:"$'\n'"$dropped"
-    say "building a debug kernel, once: up to 2,000 files, or 20 minutes on two cores"
-    kbuild -C "$directory/build" bzImage modules | count_compiled_files
-    install_tree "$directory" "$directory/build"
 }
 
-# debug_kernel SOURCE CONFIG
-debug_kernel() {
+build_debug_kernel() {
+    configure "$@"
+    say "building a debug kernel, once: up to 2,000 files, or 20 minutes on two cores"
+    kbuild -C "$1/build" bzImage modules | count_compiled_files
+    install_tree "$1" "$1/build"
+}
+
+build_uml_kernel() {
+    export ARCH=um
+    configure "$@"
+    say "building User-Mode Linux, once: 800 files, or 5 minutes on two cores"
+    kbuild -C "$1/build" linux modules | count_compiled_files
+    install_tree "$1" "$1/build"
+    ln -sfn build/linux "$1/vmlinuz"
+}
+
+# built_kernel SOURCE CONFIG FUNCTION
+built_kernel() {
     local source
     source=$("$0" "${refresh[@]}" "$1")
-    once "$kernels/$key-${source##*/source-}" build_kernel "$source" "$2"
+    once "$kernels/$key-${source##*/source-}" "$3" "$source" "$2"
 }
 
 # users_kernel TREE: its modules are installed again whenever any part of it has been rebuilt.

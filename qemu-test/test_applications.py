@@ -10,7 +10,7 @@ from rig.selection import quick
 from rig.volumes import nfs
 
 PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
-USUAL_PERFTESTS = {("RC", "send", "--use-srq"), ("RC", "atomic", "-R"), ("UC", "send", ""), ("UD", "send", "")}
+USUAL_PERFTESTS = {("RC", "atomic", "-R"), ("UC", "send", ""), ("UD", "send", "")}
 
 
 def perftest_matrix():
@@ -33,13 +33,14 @@ def test_perftest(connect, name, options):
     assert (perftest.Bandwidth if name.endswith("bw") else perftest.Latency).of(client).iterations == 200
 
 
-@pytest.mark.parametrize("server, client, success", quick(2, [
+@pytest.mark.full
+@pytest.mark.parametrize("server, client, success", [
     ("ucmatose -b {address}", "ucmatose -s {peer}", "test complete"),
     ("udaddy -b {address}", "udaddy -s {peer}", "test complete"),
     ("rdma_server", "rdma_client -s {peer}", "end 0"),
     ("rstream -b {address} -S 4096 -I 20 -C 5 -T v", "rstream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
     ("riostream -b {address} -S 4096 -I 20 -C 5 -T v", "riostream -s {peer} -S 4096 -I 20 -C 5 -T v", "custom"),
-]), ids=lambda value: value.split()[0])
+], ids=lambda value: value.split()[0])
 def test_rdmacm_example(connect, server, client, success):
     for result in connect().run(server, client):
         assert success in result.stdout
@@ -57,7 +58,7 @@ def test_multicast_between_hosts(connect):
 
 
 @pytest.mark.parametrize("link_type, loss", quick(1, [
-    ("softhca", 1), ("softhca", 0), ("softhca-irdma", 0), ("softhca-irdma", 1)]))
+    ("softhca", 1), ("softhca", 0), ("softhca-irdma", 0), ("softhca-irdma", 1), ("softhca-mlx5", 1)]))
 def test_nvme(connect, link_type, loss):
     pair = connect(link_type, one_namespace=True, loss=loss)
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
@@ -79,13 +80,15 @@ def test_nfs(connect):
 
 @pytest.mark.full
 @pytest.mark.ucx
-def test_ucx(connect_guests):
+@pytest.mark.parametrize("link_type, kind", [("softhca", "verbs"), ("softhca-mlx5", "mlx5")])
+def test_ucx(connect_guests, link_type, kind):
     """The server takes its settings from the client, the device's name too. So each needs a guest of its own."""
-    pair = connect_guests("softhca", "softhca")
+    pair = connect_guests(link_type, link_type, parameters={"connectx": 1})
     pair.client.run("rdma dev set hca1 name hca0")
-    for transport, test in (("rc_verbs", "put_bw -D zcopy -s 4096"), ("rc_verbs", "am_lat"), ("ud_verbs", "am_lat")):
+    for transport, test in (("rc", "put_bw -D zcopy -s 4096"), ("rc", "am_lat"), ("rc", "am_bw -D zcopy -s 4096"),
+                            ("ud", "am_lat")):
         before = pair.server.counters()["rx_packets"]
-        _, client = pair.run(f"ucx_perftest -x {transport} -d hca0:1 -t {test} -n 200 -w 10", timeout=120)
+        _, client = pair.run(f"ucx_perftest -x {transport}_{kind} -d hca0:1 -t {test} -n 200 -w 10", timeout=120)
         assert re.search(r"^Final: +200 ", client.stdout, re.MULTILINE)
         assert pair.server.counters()["rx_packets"] >= before + 200
 

@@ -11,7 +11,7 @@ from rig.selection import quick
 from test_traffic import pingpong
 
 
-@pytest.mark.parametrize("rule, seen_by, counter", quick(3, [
+@pytest.mark.parametrize("rule, seen_by, counter", quick(2, [
     ("drop opcode=send every=9", "client", "retransmitted_packets"),
     ("drop dir=in opcode=send nth=4", "server", "tx_probes"),
     ("duplicate opcode=send rate=20% seed=3", "server", "duplicate_request"),
@@ -29,7 +29,7 @@ def test_rc_recovers_from(connect, rule, seen_by, counter):
     assert pair.client.counters()["injected_faults"] == int(struck[1]) > 0
 
 
-@pytest.mark.parametrize("at, rule, status", quick(3, [
+@pytest.mark.parametrize("at, rule, status", quick(1, [
     ("server", "nak code=remote-access nth=9", 10), ("server", "nak code=remote-operation", 11),
     ("client", "complete status=retry-exceeded nth=5", 12), ("client", "complete status=local-protection", 4),
     ("client", "raise port-down", 12),

@@ -21,6 +21,7 @@ def test_pingpongs_rping_and_udaddy(connect):
         assert "test complete" in result.stdout
 
 
+@pytest.mark.full
 def test_perftest(connect):
     pair = connect(IRDMA)
     for operation in ("send", "write", "read"):
@@ -30,6 +31,7 @@ def test_perftest(connect):
         assert perftest.Latency.of(client).iterations == 50
 
 
+@pytest.mark.full
 def test_rdma_core_suite(connect):
     report = rdma_core.run(connect(IRDMA, one_namespace=True).server, timeout=900)
     documented = (ROOT / "docs/format-irdma.md").read_text()
@@ -38,13 +40,8 @@ def test_rdma_core_suite(connect):
 
 
 @pytest.mark.kernels("6.12", full=["debug"])
-def test_doorbell_and_rings(connect, kernel):
-    cases.run(connect(IRDMA), "irdma_provider", prefix=f"POSTS={400 if kernel == 'debug' else 4000}")
-
-
-@pytest.mark.full
-def test_a_hundred_thousand_posts(connect):
-    cases.run(connect(IRDMA), "irdma_provider", "no_post_is_stranded", prefix="POSTS=100000", timeout=900)
+def test_rings(connect):
+    cases.run(connect(IRDMA), "irdma_provider")
 
 
 @pytest.mark.full

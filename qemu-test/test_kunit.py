@@ -12,7 +12,8 @@ from rig import Machine, artifacts, ktap
 @pytest.mark.kernels("debug", full=["debug-backports"])
 def test_kunit_suites_pass(boot, kernel, record_property, capsys):
     pattern = os.environ.get("SOFTHCA_KUNIT_FILTER")
-    guest = boot(Machine(kernel, kernel_arguments=f"kunit.filter_glob={pattern}" if pattern else ""))
+    chosen = f" kunit.filter_glob={pattern}" if pattern else ""
+    guest = boot(Machine(kernel, kernel_arguments=f"kunit.autorun=1{chosen}"))
     guest.run("ip link set lo up; ip link add kunit0 up type dummy; ip address add 192.0.2.1/24 dev kunit0")
     guest.load(kunit=True, timeout=300)
 

@@ -48,7 +48,7 @@ def test_second_device_on_a_netdev_is_refused(guest):
     assert_refused(guest, "rdma link add hca1 type softhca netdev dummy1", errno.EEXIST, "already")
 
 
-@pytest.mark.kernels("6.12", "6.1", "debug")
+@pytest.mark.kernels("6.12", "debug", full=["6.1"])
 def test_device_goes_with_its_namespace(guest):
     guest.load()
     guest.run("ip netns add passing")
@@ -69,7 +69,7 @@ def test_device_goes_with_its_netdev(guest):
     assert devices(guest) == []
 
 
-@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.kernels("6.12", full=["6.1"])
 def test_link_del_and_rmmod_undo_everything(guest, connect):
     pair = connect()
     perftest.run(pair, "ib_write_bw", "-n 10")

@@ -47,6 +47,7 @@ def test_device_on_a_vlan(connect):
     assert "198.51.100" not in pair.server.run("ibv_devinfo -v").stdout
 
 
+@pytest.mark.full
 def test_link_local_peers(connect):
     pair = connect()
     for end in pair.ends:
@@ -95,6 +96,7 @@ def test_two_devices_in_one_namespace_need_only_neighbour_entries(guest):
     cases.run(pair, "transfers", "small_and_medium")
 
 
+@pytest.mark.full
 def test_namespaces_with_the_same_addresses_stay_apart(guest, connect):
     first = connect()
     guest.run("ip netns add s2; ip netns add c2; ip link add veth0 netns s2 type veth peer name veth1 netns c2")
@@ -143,13 +145,15 @@ def test_traffic_class_hop_limit_and_a_port_for_each_flow(connect):
     """The RDMA core replaces an application's hop limit with the route's."""
     pair = connect()
     pair.client.run("sysctl net.ipv4.ip_default_ttl=9")
-    capture = pair.server.start(f"tcpdump -nvli {pair.server.netdev} udp dst port 4791 and src {pair.client.ipv4}")
+    capture = pair.server.start(f"tcpdump -Z root -nvli {pair.server.netdev} "
+                                f"udp dst port 4791 and src {pair.client.ipv4}")
     capture.wait_for("listening on")
     pair.run("ib_write_bw -d {device} -x {gid} -F -s 64 -n 5 -q 4 --tclass 104")
     capture.wait_for(r"(?s)(tos 0x6a,ECT\(0\), ttl 9.*?){4}")
     assert len(set(re.findall(rf"{pair.client.ipv4}\.(\d+) >", capture.so_far().stdout))) == 4
 
 
+@pytest.mark.full
 def test_ecn_marks_are_accepted_and_counted(connect):
     pair = connect(split=True)
     pair.client.run("nft 'add table ip mark_; add chain ip mark_ out { type filter hook output priority 0; };"

@@ -29,6 +29,7 @@ def test_counters_add_up_and_are_documented(connect):
     assert [name for name in sent if f"`{name}`" not in page] == []
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_a_qp_can_have_counters_of_its_own(connect):
     pair = connect()
@@ -76,3 +77,63 @@ def test_tshark_decodes_traffic_within_one_device(guest, connect):
     summary = artifacts.on_host("tshark", "-r", guest.share / "roce.pcap")
     for packet in ("RC RDMA Write Only", "RC RDMA Read Request", "RC Send Only", "RC Acknowledge"):
         assert packet in summary
+
+
+def port_counters(end):
+    lines = end.run(f"cd /sys/class/infiniband/{end.device}/ports/1/counters; grep . *").stdout
+    return {name: int(value) for name, _, value in (line.partition(":") for line in lines.splitlines())}
+
+
+@pytest.mark.kernels("6.12", full=["6.1", "backports"])
+def test_standard_port_counters(connect):
+    pair = connect(one_namespace=True)
+    perftest.run(pair, "ib_write_bw", "-s 65536 -n 10")
+    for state, seen in (("down", "DOWN"), ("up", "ACTIVE")):
+        pair.client.run(f"ip link set {pair.client.netdev} {state}")
+        pair.client.wait_until(f"grep -q {seen} /sys/class/infiniband/hca1/ports/1/state")
+    standard, own = port_counters(pair.client), pair.client.counters()
+    assert standard["port_xmit_data"] == own["tx_bytes"] // 4 > 10 * 65536 // 4
+    assert standard["port_rcv_packets"] == own["rx_packets"] > 0
+    assert (standard["link_downed"], standard["port_rcv_errors"]) == (1, 0)
+
+
+@pytest.mark.kernels("6.12", full=["6.1", "backports"])
+def test_a_peer_reads_and_clears_the_port_counters(connect):
+    pair = connect()
+    get, set_, basic, extended, received_data = 1, 2, 0x12, 0x1d, 0x2
+
+    def ask(method, attribute, port=1, select=0):
+        answer = pair.client.run(
+            f"/usr/bin/python3 {ROOT}/qemu-test/programs/ask_port_counters.py {pair.client.device} "
+            f"{pair.client.gid_index(ipv6=True)} {pair.server.ipv6} {method} {attribute} {port} {select}")
+        status, data = answer.stdout.split()
+        return int(status), bytes.fromhex(data)
+
+    perftest.run(pair, "ib_write_bw", "-s 65536 -n 10")
+    pair.server.gid_index(ipv6=True)
+    status, data = ask(get, basic)
+    assert (status, int.from_bytes(data[28:32], "big")) == (0, pair.server.counters()["rx_bytes"] // 4)
+    status, data = ask(set_, extended, select=received_data)
+    assert (status, data[16:24]) == (0, bytes(8)) and int.from_bytes(data[32:40], "big") > 640
+    assert (ask(get, basic, port=2)[0], ask(get, 0x7777)[0]) == (0x1c, 0x0c)
+
+
+@pytest.mark.full
+@pytest.mark.kernels("backports")
+def test_monitoring_tools_find_what_they_look_for(connect):
+    pair = connect(one_namespace=True)
+    end = pair.server
+    perftest.run(pair, "ib_write_bw", "-s 65536 -n 10")
+    end.run("printf 'rack 7' >/sys/class/infiniband/hca0/node_desc")
+    assert end.run("cat /sys/class/infiniband/hca0/node_desc").stdout == "rack 7\n"
+    status = end.run("ibstat hca0").stdout
+    assert "CA type: softhca" in status and not re.search(r"^\t[^P].*: *$", status, re.MULTILINE)
+
+    end.run("ip link set lo up")
+    end.start("prometheus-node-exporter --collector.disable-defaults --collector.infiniband "
+              "--web.listen-address 127.0.0.1:9100")
+    metrics = end.wait_until("""python3 -c 'from urllib.request import urlopen
+print(urlopen("http://127.0.0.1:9100/metrics").read().decode())'""").stdout
+    assert 'node_scrape_collector_success{collector="infiniband"} 1' in metrics
+    received = re.search(r'node_infiniband_port_data_received_bytes_total{device="hca0",port="1"} (\S+)', metrics)
+    assert float(received[1]) == end.counters()["rx_bytes"] // 4 * 4 > 10 * 65536

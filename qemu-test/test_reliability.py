@@ -42,6 +42,19 @@ def test_a_stopped_process_does_not_delay_removal(guest, connect, link_type, rem
     assert "passed" in holder.wait().stdout
 
 
+@pytest.mark.full
+@pytest.mark.machine(memory_mib=8192)
+@pytest.mark.parametrize("qps", [16_384, 262_144])
+def test_removal_takes_a_second_more_for_each_16384_qps(guest, connect, qps, record_property):
+    guest.run("sysctl vm.max_map_count=1000000")
+    cases.start(connect(), "abuse", "holds_many_qps", prefix=f"ROUNDS={qps}").wait_for("ready", timeout=qps / 100)
+    began, ended = map(float, guest.run("cut -d' ' -f1 /proc/uptime; rdma link del hca1; cut -d' ' -f1 /proc/uptime",
+                                        timeout=100).stdout.split())
+    record_property("seconds", ended - began)
+    print(f"removed in {ended - began:.2f} s")
+    assert ended - began < (1 + qps / 16_384) * guest.machine.patience
+
+
 def test_unloading_rxe_takes_our_devices_harmlessly(guest, connect):
     pair = connect()
     process = stream(pair)

@@ -78,10 +78,12 @@ def test_nodes_are_apart_and_traffic_within_one_does_not_count(run, tmp_path, co
 
 
 @pytest.mark.ucx
-@pytest.mark.parametrize("mpi, ranks", quick(1, [("openmpi", 4), ("mpich", 4), ("openmpi", 6), ("mpich", 6)]))
-def test_mpi_on_four_nodes_at_1_percent_loss(run, tmp_path, mpi, ranks):
+@pytest.mark.parametrize("mpi, ranks, options", quick(1, [
+    ("openmpi", 4, ""), ("mpich", 4, ""), ("openmpi", 6, ""), ("mpich", 6, ""),
+    ("openmpi", 4, "--format mlx5 --parameter connectx=1 --env UCX_TLS=rc_mlx5,ud_mlx5,self")]))
+def test_mpi_on_four_nodes_at_1_percent_loss(run, tmp_path, mpi, ranks, options):
     on_host(f"mpicc.{mpi}", "-Wall", "-Wextra", "-o", tmp_path / "check", ROOT / "qemu-test/programs/mpi_check.c")
-    done = run("--nodes 4 --loss 1 --require-traffic --timeout 600 --report report.json", f"""
+    done = run(f"--nodes 4 --loss 1 --require-traffic --timeout 600 --report report.json {options}", f"""
         mpirun.{mpi} -np {ranks} ./check
         for n in 1 2 3 4; do on-node node$n "grep -H . /sys/class/infiniband/*/ports/1/hw_counters/rx_bytes"; done""")
     assert sorted(re.findall("rank .*", done.stdout)) == [f"rank {r} on node{r % 4 + 1} is right" for r in range(ranks)]
@@ -176,7 +178,8 @@ def test_a_seed_repeats_its_faults(run):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name, driver", [("t4", "softhca-t4"), ("irdma", "softhca-irdma"), ("in-tree-rxe", "rxe")])
+@pytest.mark.parametrize("name, driver", [("t4", "softhca-t4"), ("irdma", "softhca-irdma"), ("mlx5", "softhca-mlx5"),
+                                          ("in-tree-rxe", "rxe")])
 def test_formats_on_nodes(run, name, driver):
     done = run(f"--nodes 2 --format {name} --require-traffic", """
         cat /sys/class/infiniband/*/node_desc; pair ib_send_bw -F -n 50 -x 1""")

@@ -15,6 +15,8 @@ def run_rds(pair, program, messages):
     """RDS puts up to eight pages in a READ, whatever the device says it can take, and T4 takes one."""
     read_bytes = 4096 if pair.client.link_type == "softhca-t4" else MIB
     consumers.load(pair.server.guest, "rds_rdma")
+    # On Linux 7.2, unloading rds_rdma races with the shutdown of connections that still have a device.
+    pair.server.guest.defer("; ".join(f"rdma link del {end.device} || true" for end in pair.ends))
     pair.client.run(f"{program('rds')} {pair.server.ipv4} {pair.client.ipv4} {messages} {MIB} {read_bytes}")
     counters = pair.server.counters()
     assert counters["rx_bytes"] > messages * RDS_MESSAGE_BYTES + 3 * MIB

@@ -33,6 +33,7 @@ def attach_nvme(pair):
     return volumes.Volume(pair, nvme.attach(pair, volumes.BACKING, "--nr-io-queues=2 --reconnect-delay=1"))
 
 
+@pytest.mark.full
 def test_iser_moves_data(connect):
     scsi.attach_iser(connect(one_namespace=True)).write_and_verify()
 
@@ -134,6 +135,7 @@ def test_nvme_leaves_invalidation_to_the_target(connect, link_type):
     assert (posted.count(REG_MR), posted.count(LOCAL_INV)) == (200, 0)
 
 
+@pytest.mark.full
 def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(connect):
     """T4 takes one SGE in a READ. One READ for each page would overflow the byte in which nvmet counts them."""
     pair = connect("softhca-t4", one_namespace=True)

@@ -54,6 +54,7 @@ def test_races_and_scribbling(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
+@pytest.mark.full
 def test_new_rings_hold_nothing_old(guest, connect):
     abuse(guest, connect(), 8, "new_rings_hold_nothing_old")
 
@@ -104,14 +105,14 @@ def cycle(pair, rounds, removal):
               timeout=120 + 20 * rounds)
 
 
-@amounts(("softhca-t4", 1), 200)
+@amounts(pytest.param("softhca-t4", 1, marks=pytest.mark.full), 200)
 def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
     cycle(connect(link_type, one_namespace=True), rounds, "missing=hca$((ROUND % 2)); echo link del $missing")
     if rounds > 1:
         assert_no_leak_after(guest, link_type)
 
 
-@amounts(("softhca", 10), 2000)
+@amounts(pytest.param("softhca", 10, marks=pytest.mark.full), 2000)
 def test_rdma_cm_connections(guest, connect, link_type, rounds):
     pair = connect(link_type)
     before = objects(guest)
@@ -124,7 +125,8 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
-@pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.full),
+                                    pytest.param(50, marks=pytest.mark.stress)])
 def test_module_reloads(guest, connect, rounds):
     """The formats take turns. A mapped irdma doorbell keeps the module busy until its process has gone."""
     cycle(connect(one_namespace=True, all_providers=True), rounds, f"""

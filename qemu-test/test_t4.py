@@ -4,7 +4,6 @@
 import pytest
 
 from rig import nvme, perftest
-from rig.selection import quick
 from test_traffic import move_bulk_data, pingpong, rping
 
 T4 = "softhca-t4"
@@ -28,7 +27,8 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.parametrize("options", quick(1, ["", "-R"]), ids=["sockets", "rdma_cm"])
+@pytest.mark.full
+@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
 def test_perftest(connect, options):
     pair = connect(T4)
     for operation in ("send", "write", "read"):
@@ -45,7 +45,8 @@ def test_perftest_latency(connect, options):
         assert perftest.Latency.of(client).iterations == 100
 
 
-@pytest.mark.parametrize("peer", quick(1, ["softhca", "rxe"]))
+@pytest.mark.full
+@pytest.mark.parametrize("peer", ["softhca", "rxe"])
 def test_other_devices_interoperate(connect, peer):
     """rping has the client send and the server READ and WRITE; perftest has the client do them all."""
     pair = connect(peer, T4, split=True)

@@ -23,6 +23,7 @@ def test_loss_costs_only_the_lost_packets(connect, link_type):
     assert 0 < client["tid_retransmitted_packets"] < 0.1 * client["tid_tx_packets"]
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_reordering_with_loss(connect):
     pair = connect(loss=1, netem="delay 1ms reorder 10% duplicate 1%", parameters=ALWAYS)
@@ -30,7 +31,7 @@ def test_reordering_with_loss(connect):
     assert pair.server.counters()["tid_duplicate_packets"] > 0
 
 
-@pytest.mark.parametrize("peer", quick(2, ["softhca", "tid=0", "rxe"]))
+@pytest.mark.parametrize("peer", quick(1, ["softhca", "tid=0", "rxe"]))
 def test_only_a_willing_peer_sees_tid_opcodes(guest, connect, peer):
     pair = connect("rxe" if peer == "rxe" else None, "softhca", split=True, parameters=ALWAYS)
     if peer != "rxe":
@@ -52,7 +53,7 @@ def test_one_flow_is_enough(connect):
     assert "tid_flow 0" in pair.server.guest.run("cat /sys/kernel/debug/softhca/hca0/objects").stdout
 
 
-@pytest.mark.kernels("debug")
+@pytest.mark.kernels("6.12", full=["debug"])
 def test_forged_packets_write_nothing(connect):
     """The forger copies real TID packets off the link and spoils them, so only their TID headers are wrong."""
     pair = connect(split=True, parameters=ALWAYS)

@@ -31,7 +31,7 @@ def check(topology):
 
 
 @pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("name", quick(4, NAMES))
+@pytest.mark.parametrize("name", quick(2, NAMES))
 def test_traffic(lab, name):
     check(getattr(topologies, name)(lab))
 

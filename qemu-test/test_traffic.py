@@ -54,6 +54,7 @@ def test_perftest_bandwidth_travels_in_batches(connect):
         assert move_bulk_data(pair, program) > 4 * LARGEST_FRAME, program
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_perftest_latency_and_atomics(connect):
     pair = connect()
@@ -71,6 +72,7 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
+@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_ipv6(connect):
     pair = connect(mtu=9000)
@@ -123,7 +125,7 @@ def test_gso_0_sends_single_packets(connect):
 
 
 @pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("server, client", EITHER_WAY)
+@pytest.mark.parametrize("server, client", quick(1, EITHER_WAY[::-1]))
 def test_rxe_interoperates(connect, server, client):
     exchange_everything(connect(server, client, split=True))
 

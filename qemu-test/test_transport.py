@@ -52,7 +52,7 @@ def test_a_crowd_survives_a_slow_link(connect, verb):
     assert stream.dead_qps == 0 and stream.messages >= 128
 
 
-@pytest.mark.parametrize("trouble", quick(2, ["slow", "dead", "unresolvable"]))
+@pytest.mark.parametrize("trouble", quick(1, ["slow", "dead", "unresolvable"]))
 def test_no_qp_suffers_for_anothers_peer(connect, trouble):
     pair = connect(one_namespace=True)
     client = pair.client

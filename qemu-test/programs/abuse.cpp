@@ -10,12 +10,13 @@
 #include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <random>
 #include <sstream>
 #include <thread>
 
-#include "support/cases.h"
+#include "support/process.h"
 
 using namespace support;
 
@@ -24,18 +25,6 @@ namespace {
 constexpr uint32_t kMiB = 1 << 20;
 constexpr unsigned kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
 const QpOptions kOptions{.access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, .timeout = 14, .retry_count = 2};
-
-int rounds()
-{
-    const char* given = std::getenv("ROUNDS");
-    return given ? std::stoi(given) : 3;
-}
-
-void pause_up_to(int microseconds)
-{
-    static std::minstd_rand chance{1};
-    usleep(chance() % microseconds);
-}
 
 // Both ends send to each other: plain and TID, WRITE and READ.
 struct Traffic {
@@ -63,29 +52,6 @@ void check_still_works(const Devices& devices)
     source.fill(1);
     link.client.run(write(source.sge(), target.remote()));
     CHECK(target.holds(1));
-}
-
-// Runs `body` in a child that has opened both devices for itself.
-pid_t in_child(const Devices& devices, const std::function<void(const Devices&)>& body)
-{
-    const pid_t child = fork();
-    if (child != 0)
-        return child;
-    const auto reopen = [](const Device& device) { return Device{device.context()->device->name, device.gid_index()}; };
-    try {
-        body({reopen(devices.server), reopen(devices.client)});
-    } catch (const std::exception& failure) {
-        std::printf("in a child: %s\n", failure.what());
-        _exit(1);
-    }
-    _exit(0);
-}
-
-int status_of(pid_t child)
-{
-    int status = 0;
-    CHECK_EQ(waitpid(child, &status, 0), child);
-    return status;
 }
 
 // Returns once the child has begun. It goes on until it is killed.
@@ -169,7 +135,7 @@ Pages device_mappings()
     return found;
 }
 
-// The irdma provider keeps its rings on the heap, and this is how it registers them.
+// The irdma and mlx5 providers keep their rings on the heap, and this is how they register them.
 Pages registered_rings;
 
 }  // namespace
@@ -331,6 +297,24 @@ CASE(pins_count_against_the_memlock_limit)
 CASE(holds_large_rings)
 {
     const Cq cq{devices.server, 500'000};
+    std::puts("ready");
+    pause();
+}
+
+// $ROUNDS of them, each connected and with a receive to flush.
+CASE(holds_many_qps)
+{
+    const Cq cq{devices.client, rounds()};
+    const QpAddress peer{.gid = devices.server.gid(), .qpn = 99};
+    std::deque<Qp> qps;
+    while (std::ssize(qps) < rounds()) {
+        qps.emplace_back(devices.client, QpOptions{.caps = {1, 1, 1, 1}, .send_cq = &cq, .recv_cq = &cq});
+        // Connecting takes the RDMA core a millisecond or more in a guest.
+        if (qps.size() <= 16'384) {
+            qps.back().connect(peer);
+            qps.back().receive({});
+        }
+    }
     std::puts("ready");
     pause();
 }

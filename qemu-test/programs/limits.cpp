@@ -7,7 +7,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "support/cases.h"
+#include "support/process.h"
 
 using namespace support;
 
@@ -53,17 +53,6 @@ void check_edge(uint32_t limit, Make make, Where where = Where::current())
     own(make(limit), where);
     if (make(limit + 1) != nullptr || errno != EINVAL)
         fail("one past the limit was not refused with EINVAL", where);
-}
-
-long used_kib()
-{
-    std::ifstream memory{"/proc/meminfo"};
-    std::string name, unit;
-    for (long kib = 0; memory >> name >> kib >> unit;) {
-        if (name == "MemFree:")
-            return -kib;
-    }
-    fail("no MemFree");
 }
 
 }  // namespace
@@ -142,10 +131,10 @@ CASE(memory_grows_linearly_with_qps)
     std::vector<Owned<ibv_qp>> qps;
     long kib[2];
     for (long& used : kib) {
-        used = -used_kib();
+        used = kib_in("/proc/meminfo", "MemFree");
         for (int i = 0; i < kHalf; ++i)
             qps.push_back(own(try_qp(devices.server, cq, {16, 16, 1, 1})));
-        used += used_kib();
+        used -= kib_in("/proc/meminfo", "MemFree");
     }
     std::printf("%ld KiB, then %ld KiB\n", kib[0], kib[1]);
     CHECK(kib[1] < 32 * kHalf && kib[1] < kib[0] * 3 / 2);

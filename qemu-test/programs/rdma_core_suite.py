@@ -6,6 +6,7 @@ usage: rdma_core_suite.py DIRECTORY DEVICE GID_INDEX ADDRESS ONLY WITHOUT
 
 import importlib
 import json
+import multiprocessing
 import re
 import sys
 import time
@@ -46,6 +47,7 @@ def outcome_of(test: unittest.TestCase) -> tuple[str, str]:
 
 
 def main(directory: str, device: str, gid_index: str, address: str, only: str, without: str) -> None:
+    multiprocessing.set_start_method("fork")  # The tests assume it, and Python 3.14 has another default.
     tests = load(Path(directory), device, gid_index, address)
     while tests:
         test = tests.pop(0)  # A test holds its verbs objects for as long as anything refers to it.

@@ -145,7 +145,8 @@ CASE(a_full_cq_raises_an_event)
 {
     const Cq cq{devices.client, 1};
     const Link link{devices, {}, {.send_cq = &cq}};
-    for (int i = 0; i <= cq.get()->cqe; ++i)
+    // One format has room for one more than it reports.
+    for (int i = 0; i < cq.get()->cqe + 2; ++i)
         link.client.post(write({}, {}));
     const ibv_event_type first = devices.client.next_event()->event_type;
     const ibv_event_type second = devices.client.next_event()->event_type;

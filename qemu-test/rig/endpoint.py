@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from rig.channel import Process, Result
 from rig.guest import Guest
 
-LINK_TYPES = ("softhca", "softhca-t4", "softhca-irdma")
-PROVIDERS = {"softhca": "rxe", "softhca-t4": "cxgb4", "softhca-irdma": "irdma", "rxe": "rxe", "siw": "siw"}
+LINK_TYPES = ("softhca", "softhca-t4", "softhca-irdma", "softhca-mlx5")
+PROVIDERS = {"softhca": "rxe", "softhca-t4": "cxgb4", "softhca-irdma": "irdma", "softhca-mlx5": "mlx5",
+             "rxe": "rxe", "siw": "siw"}
 IN_TREE_MODULES = {"rxe": "rdma_rxe", "siw": "siw"}
 
 

@@ -3,8 +3,10 @@
 
 import contextlib
 import itertools
+import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -89,6 +91,10 @@ class Guest:
         self.close()
 
     @property
+    def pid(self) -> int:
+        return self._qemu.pid
+
+    @property
     def alive(self) -> bool:
         return self._qemu.poll() is None
 
@@ -98,6 +104,8 @@ class Guest:
             with contextlib.suppress(GuestDied, subprocess.TimeoutExpired):
                 self.start("echo b >/proc/sysrq-trigger")
                 self._qemu.wait(10)
+        if self.machine.kernel == "uml" and self.alive:
+            os.killpg(self.pid, signal.SIGKILL)  # Each of its processes is one of the host's.
         self._qemu.kill()
         self._qemu.wait()
 

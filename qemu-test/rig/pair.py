@@ -131,6 +131,13 @@ def _lay_cable(pair: Pair, mtu: int, through_switch: bool) -> None:
             f"ip link set port{end.number} mtu {mtu} master bridge0 up" for end in pair.ends), SWITCH)
 
 
+def route_over_cable(end: Endpoint, other: Endpoint, there: str, table: int) -> list[str]:
+    """Commands for `ip` that have `end` reach `there`, an address of `other` in the same namespace, by its netdev."""
+    return [f"route add {there} dev {end.netdev} src {end.address(':' in there)} table {table}",
+            f"rule add pref {table} iif lo to {there} lookup {table}",
+            f"neighbour replace {there} lladdr {other.mac} dev {end.netdev} nud permanent"]
+
+
 def _force_over_cable(pair: Pair) -> None:
     """Within one namespace each address is local, so rules ahead of the local table keep traffic off loopback."""
     guest = pair.server.guest
@@ -138,10 +145,8 @@ def _force_over_cable(pair: Pair) -> None:
         family = "-6" if ipv6 else "-4"
         lines, undo = ["rule add pref 100 lookup local", "rule del pref 0"], ["rule add pref 0 lookup local"]
         for end, other in (pair.ends, reversed(pair.ends)):
-            table, there = 10 + end.number, other.address(ipv6)
-            lines += [f"route add {there} dev {end.netdev} src {end.address(ipv6)} table {table}",
-                      f"rule add pref {table} iif lo to {there} lookup {table}",
-                      f"neighbour replace {there} lladdr {other.mac} dev {end.netdev} nud permanent"]
+            table = 10 + end.number
+            lines += route_over_cable(end, other, other.address(ipv6), table)
             undo.append(f"rule del pref {table}")
         guest.run("\n".join([f"ip {family} -batch - <<END", *lines, "END"]))
         guest.defer("\n".join([f"ip {family} -batch - <<END", *undo, "rule del pref 100", "END"]))
@@ -188,11 +193,14 @@ def connect(guest: Guest, server: str | None = "softhca", client: str | None = "
     return pair
 
 
-def connect_guests(server: Guest, client: Guest, server_type: str, client_type: str, mtu: int = 1500) -> Pair:
+def connect_guests(server: Guest, client: Guest, server_type: str, client_type: str, mtu: int = 1500,
+                   parameters: dict[str, object] | None = None) -> Pair:
     """Adds a device on eth0 in each of two guests that were booted with the ends of one cable."""
     pair = Pair(Endpoint(server, None, "eth0", server_type, 0), Endpoint(client, None, "eth0", client_type, 1))
     for end in pair.ends:
         end.guest.run("modprobe virtio_net")
+        if parameters:
+            end.guest.load(parameters)
         end.bring_up(mtu)
     _add_devices(pair)
     return pair

@@ -13,7 +13,8 @@ from rig.endpoint import Endpoint
 
 SHIPPED = "usr/share/doc/rdma-core/tests"
 DRIVER = artifacts.ROOT / "qemu-test/programs/rdma_core_suite.py"
-FOR_ONE_VENDOR = ("test_mlx5", "test_efa", "test_cuda")
+FOR_OTHER_VENDORS = ("test_efa", "test_cuda")
+FOR_MLX5 = "test_mlx5"
 
 
 @dataclass
@@ -30,12 +31,12 @@ class Report:
 
 
 @functools.cache
-def _unpacked(kernel: artifacts.Kernel) -> Path:
+def _unpacked(kernel: artifacts.Kernel, with_mlx5: bool) -> Path:
     """Debian compresses the larger files. Compiling them here saves the guest from doing it slowly."""
-    package = artifacts.scratch() / f"rdma-core-{kernel.directory.name}/tests"
+    package = artifacts.scratch() / f"rdma-core-{kernel.directory.name}-{with_mlx5}/tests"
     package.mkdir(parents=True)
     for file in (kernel.user_space / SHIPPED).iterdir():
-        if not file.name.startswith(FOR_ONE_VENDOR):
+        if not file.name.startswith(FOR_OTHER_VENDORS) and (with_mlx5 or not file.name.startswith(FOR_MLX5)):
             content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             (package / file.name.removesuffix(".gz")).write_bytes(content)
     artifacts.in_root(kernel.user_space, "/usr/bin/python3", "-m", "compileall", "-q", package)
@@ -43,9 +44,9 @@ def _unpacked(kernel: artifacts.Kernel) -> Path:
 
 
 def run(end: Endpoint, only: str = "", without: str = "", ipv6: bool = False, timeout: float = 600) -> Report:
-    """Runs the generic tests whose names match the regular expression `only`, and do not match `without`."""
+    """Runs the tests that suit the device, whose names match the regular expression `only` and not `without`."""
     __tracebackhide__ = True
-    suite = _unpacked(artifacts.kernel(end.guest.machine.kernel))
+    suite = _unpacked(artifacts.kernel(end.guest.machine.kernel), end.link_type == "softhca-mlx5")
     arguments = [DRIVER, suite, end.device, end.gid_index(ipv6), end.address(ipv6), only, without]
     output = end.run(f"/usr/bin/python3 {shlex.join(map(str, arguments))}", timeout=timeout).stdout
     report = Report()

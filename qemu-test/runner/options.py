@@ -13,7 +13,8 @@ from pathlib import Path
 from rig.machine import KERNELS, Machine, kernel_name
 from rig.session import RIG_FAILED
 
-FORMATS = {"rxe": "softhca", "t4": "softhca-t4", "irdma": "softhca-irdma", "in-tree-rxe": "rxe"}
+FORMATS = {"rxe": "softhca", "t4": "softhca-t4", "irdma": "softhca-irdma", "mlx5": "softhca-mlx5",
+           "in-tree-rxe": "rxe"}
 MOST_NODES = 16
 NO_TRAFFIC = 123
 TIMED_OUT = 124

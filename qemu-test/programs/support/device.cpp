@@ -30,7 +30,7 @@ bool readable(int fd, Duration limit)
 
 uint8_t* map_pages(size_t size)
 {
-    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
         fail_with_errno(errno);
     return static_cast<uint8_t*>(pages);

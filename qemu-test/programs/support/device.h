@@ -66,6 +66,7 @@ private:
 class Cq {
 public:
     explicit Cq(const Device& device, int entries = 256);
+    explicit Cq(Owned<ibv_cq> without_channel) : cq_(std::move(without_channel)) {}
 
     ibv_cq* get() const { return cq_.get(); }
 

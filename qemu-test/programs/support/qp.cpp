@@ -26,6 +26,11 @@ Work atomic(ibv_wr_opcode opcode, ibv_sge original, Remote target, uint64_t comp
     return work;
 }
 
+bool is_reliable(ibv_qp_type type)
+{
+    return type != IBV_QPT_UC && type != IBV_QPT_UD;
+}
+
 // Close to the end of the range, so that ordinary tests see PSNs wrap.
 uint32_t first_psn(uint32_t qpn)
 {
@@ -90,12 +95,15 @@ Qp::Qp(const Device& device, const QpOptions& options) : device_(device), option
         options_.send_cq = (own_send_cq_ = std::make_unique<Cq>(device, options.cq_entries)).get();
     if (!options_.recv_cq)
         options_.recv_cq = (own_recv_cq_ = std::make_unique<Cq>(device, options.cq_entries)).get();
-    ibv_qp_init_attr wanted{.send_cq = send_cq().get(),
-                            .recv_cq = recv_cq().get(),
-                            .srq = options.srq,
-                            .cap = options.caps,
-                            .qp_type = options.type};
-    qp_ = own(ibv_create_qp(device.pd(), &wanted));
+    ibv_qp_init_attr_ex wanted{.send_cq = send_cq().get(),
+                               .recv_cq = recv_cq().get(),
+                               .srq = options.srq,
+                               .cap = options.caps,
+                               .qp_type = options.type,
+                               .comp_mask = options.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD,
+                               .pd = device.pd(),
+                               .xrcd = options.xrcd};
+    qp_ = own(ibv_create_qp_ex(device.context(), &wanted));
     options_.caps = wanted.cap;
 }
 
@@ -135,7 +143,7 @@ void Qp::to_rtr(const QpAddress& peer) const
     int mask = IBV_QP_STATE;
     if (options_.type != IBV_QPT_UD)
         mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    if (options_.type == IBV_QPT_RC)
+    if (is_reliable(options_.type))
         mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     must(ibv_modify_qp(get(), &attr, mask));
 }
@@ -149,7 +157,7 @@ void Qp::to_rts() const
                      .retry_cnt = options_.retry_count,
                      .rnr_retry = options_.rnr_retry};
     int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-    if (options_.type == IBV_QPT_RC)
+    if (is_reliable(options_.type))
         mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
     must(ibv_modify_qp(get(), &attr, mask));
 }

@@ -18,6 +18,7 @@ struct QpOptions {
     const Cq* send_cq = nullptr;  // Where one is null, the QP makes its own.
     const Cq* recv_cq = nullptr;
     ibv_srq* srq = nullptr;
+    ibv_xrcd* xrcd = nullptr;  // For an XRC target.
     unsigned access = kRemoteAccess;
     uint32_t qkey = kQkey;
     ibv_mtu mtu = {};  // By default the port's.

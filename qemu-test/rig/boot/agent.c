@@ -33,6 +33,7 @@ struct Job {
 };
 
 static int port;
+static char* variable;  // One more for each job's environment, as NAME=VALUE, or null.
 static struct Job jobs[kMaxJobs];
 // The port, the children's signals, the pipe of `input` while it has bytes left, then two pipes for each job.
 static struct pollfd watched[3 + 2 * kMaxJobs];
@@ -134,7 +135,7 @@ static void spawn(uint32_t id, char* command, int fed)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     char* arguments[] = {"sh", "-c", command, NULL};
-    char* environment[] = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C", NULL};
+    char* environment[] = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C", variable, NULL};
     const int error = posix_spawn(&jobs[slot].pid, "/bin/sh", &actions, &attributes, arguments, environment);
     if (error != 0)
         errx(1, "spawn: %s", strerror(error));
@@ -224,8 +225,9 @@ static int open_port(void)
     return descriptor;
 }
 
-int main(void)
+int main(int argc, char** argv)
 {
+    variable = argc > 1 ? argv[1] : NULL;
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);

@@ -2,7 +2,7 @@
 """RNBD, the block device on top of RTRS. Of the guest kernels, only the debug one has it."""
 
 from rig import consumers
-from rig.pair import Pair
+from rig.pair import Pair, route_over_cable
 from rig.volumes import BACKING, Volume, make_backing
 
 # T4 has no SEND with immediate. The server also takes its chunk size for a page size, and irdma has few of those.
@@ -13,10 +13,9 @@ SECOND_ADDRESS = "192.0.2.102"
 def _add_second_address(pair: Pair) -> None:
     """The client's. IPv6 would not do, as rdma_cm refuses a request that the pair's routing rules send elsewhere."""
     server, client = pair.ends
-    client.run(f"ip address add {SECOND_ADDRESS}/32 dev {client.netdev}\n"
-               f"ip route add {SECOND_ADDRESS} dev {server.netdev} src {server.ipv4} table 20\n"
-               f"ip rule add pref 20 iif lo to {SECOND_ADDRESS} lookup 20\n"
-               f"ip neighbour replace {SECOND_ADDRESS} lladdr {client.mac} dev {server.netdev} nud permanent")
+    lines = [f"address add {SECOND_ADDRESS}/32 dev {client.netdev}",
+             *route_over_cable(server, client, SECOND_ADDRESS, table=20)]
+    client.run("\n".join(f"ip {line}" for line in lines))
     client.guest.defer("ip rule del pref 20")
     client.wait_until(f"ibv_devinfo -v -d {client.device} | grep -q {SECOND_ADDRESS}")
 

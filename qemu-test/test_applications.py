@@ -10,7 +10,7 @@ from rig.selection import quick
 from rig.volumes import nfs
 
 PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
-USUAL_PERFTESTS = {("RC", "atomic", "-R"), ("UC", "send", ""), ("UD", "send", "")}
+USUAL_PERFTESTS = {("RC", "atomic", "-R"), ("UD", "send", "")}
 
 
 def perftest_matrix():
@@ -46,6 +46,7 @@ def test_rdmacm_example(connect, server, client, success):
         assert success in result.stdout
 
 
+@pytest.mark.full
 def test_multicast_between_hosts(connect):
     """rdma_cm joins only IPv4 groups on RoCEv2. test_verbs.py has IPv6."""
     pair, group = connect(), "239.1.2.3"
@@ -93,7 +94,8 @@ def test_ucx(connect_guests, link_type, kind):
         assert pair.server.counters()["rx_packets"] >= before + 200
 
 
-@pytest.mark.parametrize("options", quick(1, ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"]))
+@pytest.mark.full
+@pytest.mark.parametrize("options", ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"])
 def test_libfabric(connect, options):
     pair = connect()
     _, client = pair.run(f"fi_pingpong {options} -c -I 20 -S 65536", timeout=120)

@@ -10,7 +10,8 @@ from test_traffic import pingpong, rping
 IRDMA = "softhca-irdma"
 
 
-@pytest.mark.kernels("6.12", full=["6.1"])
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1", "testing")
 def test_pingpongs_rping_and_udaddy(connect):
     pair = connect(IRDMA)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_ud_pingpong -s 1000",

@@ -9,9 +9,10 @@ from test_paging import give_huge_pages
 from test_traffic import pingpong, rping
 
 MLX5 = "softhca-mlx5"
-OLD_AND_NEW = pytest.mark.kernels("6.12", full=["6.1", "testing"])
+OLD_AND_NEW = pytest.mark.kernels("6.12", "6.1", "testing")
 
 
+@pytest.mark.full
 @OLD_AND_NEW
 def test_pingpongs_and_rping(connect):
     pair = connect(MLX5)

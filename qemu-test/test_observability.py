@@ -97,7 +97,8 @@ def test_standard_port_counters(connect):
     assert (standard["link_downed"], standard["port_rcv_errors"]) == (1, 0)
 
 
-@pytest.mark.kernels("6.12", full=["6.1", "backports"])
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1", "backports")
 def test_a_peer_reads_and_clears_the_port_counters(connect):
     pair = connect()
     get, set_, basic, extended, received_data = 1, 2, 0x12, 0x1d, 0x2

@@ -78,7 +78,7 @@ def test_adding_a_device_may_fail(guest):
 
 
 @pytest.mark.parametrize("link_type, case", [
-    ("softhca", "allocations_for_a_qp_may_fail"),
+    pytest.param("softhca", "allocations_for_a_qp_may_fail", marks=pytest.mark.full),
     *(pytest.param(link_type, "every_allocation_may_fail", marks=pytest.mark.stress) for link_type in LINK_TYPES)])
 def test_allocations_may_fail(guest, connect, link_type, case):
     let_allocations_fail(guest)

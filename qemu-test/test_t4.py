@@ -19,7 +19,8 @@ def scenarios(program):
     return run
 
 
-@pytest.mark.kernels("6.12", full=["6.1"])
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1", "testing")
 def test_pingpongs_and_rping(connect):
     pair = connect(T4)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_srq_pingpong -q 4"):

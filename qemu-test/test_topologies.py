@@ -13,7 +13,7 @@ from rig import CommandFailed, Machine, topologies
 from rig.lab import Lab, Topology, Traffic
 from rig.selection import quick
 
-NAMES = ["two_queues", "loopback", "container_device_above_the_hosts", "vrf", "router", "gid_0_that_is_no_address",
+NAMES = ["loopback", "two_queues", "container_device_above_the_hosts", "vrf", "router", "gid_0_that_is_no_address",
          "two_ipvlan_containers", "macvlan_on_a_vlan", "veth", "merged_without_batches", "tun", "wireguard",
          "pod_on_the_hosts_device", "ipvlan_pod_on_the_hosts_device", "routed_ipvlan_pod_on_the_hosts_device",
          "two_pods_on_the_hosts_device", "vlan", "vlan_device_above_another", "vlan_device_before_the_one_beneath",
@@ -31,7 +31,7 @@ def check(topology):
 
 
 @pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("name", quick(2, NAMES))
+@pytest.mark.parametrize("name", quick(1, NAMES))
 def test_traffic(lab, name):
     check(getattr(topologies, name)(lab))
 
@@ -106,11 +106,12 @@ def fail_over(lab, server):
     return replace(server, device_name="slave0")
 
 
-@pytest.mark.kernels("6.12", full=["6.1"])
-@pytest.mark.parametrize("name, change", quick(1, [
+@pytest.mark.full
+@pytest.mark.kernels("6.12", "6.1")
+@pytest.mark.parametrize("name, change", [
     ("vlan", make_the_vlan_again), ("bond", fail_over), ("veth", move_the_addresses_to_a_bridge),
     ("veth", lose_ipv6_to_a_small_mtu), ("veth", take_the_link_down_and_up), ("router", change_the_gateway),
-    ("pod_on_the_hosts_device", replace_the_pods_netdev)]))
+    ("pod_on_the_hosts_device", replace_the_pods_netdev)])
 def test_qps_and_groups_outlast_a_change(lab, name, change):
     topology = getattr(topologies, name)(lab)
     traffic = Traffic(topology, lasting=True)

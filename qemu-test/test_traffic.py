@@ -117,6 +117,7 @@ def test_a_kernel_without_ipv6(boot, machine):
         guest.reset()
 
 
+@pytest.mark.full
 def test_gso_0_sends_single_packets(connect):
     pair = connect(parameters={"gso": 0})
     for program in ("ib_write_bw", "ib_read_bw"):
@@ -130,7 +131,8 @@ def test_rxe_interoperates(connect, server, client):
     exchange_everything(connect(server, client, split=True))
 
 
-@pytest.mark.parametrize("server, client", quick(1, EITHER_WAY))
+@pytest.mark.full
+@pytest.mark.parametrize("server, client", EITHER_WAY)
 def test_rxe_interoperates_over_ipv6(connect, server, client):
     rping(connect(server, client, split=True), ipv6=True)
 

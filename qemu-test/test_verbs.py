@@ -53,6 +53,7 @@ def test_limits_of_size(connect):
     cases.run(connect(one_namespace=True), "limits", "sizes", "multicast")
 
 
+@pytest.mark.full
 def test_the_gid_table_can_be_longer(guest, connect):
     end = connect(parameters={"gids": 1024}).server
     end.run("for n in $(seq 1 200); do echo address add 198.51.100.$n/24 dev veth0; done | ip -batch -")

@@ -26,6 +26,14 @@ static bool is_held_back(unsigned int asking_cpu, unsigned int cpu, unsigned int
 	return question.answer;
 }
 
+static void note_and_answer(void *argument)
+{
+	struct question *question = argument;
+
+	softhca_note_train(&question->last);
+	answer(question);
+}
+
 static struct sk_buff *packet_for_nobody(struct kunit *test)
 {
 	struct sk_buff *skb = netdev_alloc_skb(init_net.loopback_dev, 0);
@@ -56,8 +64,26 @@ static void only_a_train_that_still_waits_holds_its_qp_back(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, is_held_back(there, here, position));
 }
 
+static void what_is_sent_meanwhile_does_not_end_the_wait(struct kunit *test)
+{
+	struct question question = {};
+	struct sk_buff *skb;
+	unsigned int there;
+
+	KUNIT_ASSERT_GT(test, num_online_cpus(), 1);
+	skb = packet_for_nobody(test);
+	local_bh_disable();
+	there = cpumask_any_but(cpu_online_mask, smp_processor_id());
+	KUNIT_EXPECT_EQ(test, netif_rx(skb), NET_RX_SUCCESS);
+	softhca_note_train(&question.last);
+	smp_call_function_single(there, note_and_answer, &question, true);
+	local_bh_enable();
+	KUNIT_EXPECT_TRUE(test, question.answer);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(only_a_train_that_still_waits_holds_its_qp_back),
+	KUNIT_CASE(what_is_sent_meanwhile_does_not_end_the_wait),
 	{}
 };
 

@@ -202,13 +202,14 @@ Nanoseconds Repairer::probe_delay(const Run& run) const
     return max(min(run.ep.ack_timeout() / 4, kLatestFirstProbe), 4 * path.rtt());
 }
 
+// A run with no budget could overtake the packets that it asks about, and they would seem lost. So the probe waits.
 void Repairer::probe_if_silent(Run& run)
 {
     if (flight_.packets() == 0 || !enabled(run.ep)) {
         detector_.stop_probing();
     } else if (!detector_.probing()) {
         detector_.start_probing(run.now, probe_delay(run));
-    } else if (detector_.probe_due(run.now)) [[unlikely]] {
+    } else if (run.now >= detector_.deadline() && run.may_work() && detector_.probe_due(run.now)) [[unlikely]] {
         ProbeBody body{};
         if (env_queued_bytes(run.ep.owner) == 0)
             send_probe(run, body, 0);

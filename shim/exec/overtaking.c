@@ -4,7 +4,7 @@
  *
  * A virtual netdev leaves a train in the sending CPU's receive backlog. The next one, sent from
  * another CPU, could be received first, and RC would take that for a loss. So a QP that has moved
- * sends nothing until its last train has left that backlog.
+ * sends no data until its last train has left that backlog.
  */
 #include "shim/exec/gate.h"
 
@@ -12,6 +12,9 @@
 #ifdef CONFIG_RPS
 void softhca_note_train(struct softhca_last_train *last)
 {
+	/* A QP that is held back still answers its peer. That must not end its wait. */
+	if (softhca_would_overtake(last))
+		return;
 	last->cpu = smp_processor_id();
 	last->position = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
 	last->may_be_queued = true;

@@ -84,6 +84,26 @@ TEST(SelectiveRepeat, ALostRepairProbeSackOrAckNeedsNoTimeout)
     }
 }
 
+TEST(SelectiveRepeat, AProbeWaitsForARunThatMaySendData)
+{
+    Pair pair{selective()};
+    const Transfer transfer{pair, false, kMtu};
+    pair.to_server.drop_next(kWriteOnly);
+    const u64 sent = pair.client.counter(hca_tx_packets);
+    transfer.post();
+    ASSERT_TRUE(pair.world.run_until([&] { return pair.client.counter(hca_tx_packets) > sent; }));
+
+    const u32 budget = std::exchange(pair.client.host.conditions.send_budget, 0);
+    pair.world.run_for(30 * kMillisecond);
+    EXPECT_EQ(pair.client.counter(hca_tx_probes), 0U);
+
+    pair.client.host.conditions.send_budget = budget;
+    pair.world.run_for(kMillisecond);
+    EXPECT_GT(pair.client.counter(hca_tx_probes), 0U);
+    EXPECT_TRUE(transfer.finishes());
+    EXPECT_EQ(timeouts(pair), 0U);
+}
+
 TEST_P(WithAtomics, ALostAtomicOrItsAnswerIsRepairedAndRunsOnce)
 {
     for (const u8 opcode : {kFetchAdd, kAtomicAcknowledge}) {

@@ -59,7 +59,10 @@ def test_forged_packets_write_nothing(connect):
     pair = connect(split=True, parameters=ALWAYS)
     forger = pair.client.start(f"/usr/bin/python3 {ROOT}/qemu-test/programs/forge_tid.py {pair.client.netdev}")
     forger.wait_for("ready")
-    cases.run(pair, "transfers", *ORDERED)
-    counters = pair.server.counters()
+    for _ in range(8):  # A copy is malformed only while its segment is open. One that comes later is merely stale.
+        cases.run(pair, "transfers", *ORDERED)
+        counters = pair.server.counters()
+        if counters["rx_drop_malformed"] > 0:
+            break
     assert counters["tid_stale_packets"] > 0 and counters["rx_drop_malformed"] > 0
     assert counters["rx_icrc_errors"] == 0

@@ -35,8 +35,12 @@ def test_order_holds_through_loss_reordering_and_duplicates(guest, connect):
     assert guest.run("cat /sys/kernel/debug/softhca/*/objects").stdout.count("held_bytes 0") == 2
 
 
-def test_a_clean_link_carries_standard_packets(connect):
-    """The timeout is long, so that an emulator's pause is not taken for a loss."""
+def test_a_clean_link_carries_standard_packets(guest, connect):
+    """The timeout is long, so that an emulator's pause is not taken for a loss. The receive backlog holds a whole
+    window: at its usual 1,000 packets, a CPU that falls behind drops some."""
+    backlog = "/proc/sys/net/core/netdev_max_backlog"
+    guest.defer(f"echo {guest.run(f'cat {backlog}').stdout.strip()} >{backlog}")
+    guest.run(f"echo 16384 >{backlog}")
     pair = connect(split=True)
     cases.run(pair, "transfers", "large")
     for counters in (end.counters() for end in pair.ends):

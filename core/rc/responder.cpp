@@ -136,12 +136,15 @@ void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
         run.count(hca_rx_drop_unexpected);
 }
 
-// The peer hears at once of a new gap, and of one that a late packet has narrowed.
+// The peer hears at once of a new gap, and of one that a late packet has narrowed. Every READ request has
+// AckReq, so a stream of short ones would otherwise draw a SACK each.
 void Responder::hold(Run& run, const Packet& packet, Psn psn)
 {
-    if (packet.ack_request || held_.empty() || psn != held_.end())
-        sack_.owe();
+    constexpr u32 kShortReadPackets = 8;
     const u32 psns = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
+    const bool is_short_read = packet.opcode == kReadRequest && psns <= kShortReadPackets;
+    if ((packet.ack_request && !is_short_read) || held_.empty() || psn != held_.end())
+        sack_.owe();
     if (held_.add(run, expected_, psn, psns, packet) == HeldPackets::Added::kAlready) {
         run.count(hca_duplicate_request);
         sack_.count_duplicate();

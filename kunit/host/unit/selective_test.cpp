@@ -84,6 +84,25 @@ TEST(SelectiveRepeat, ALostRepairProbeSackOrAckNeedsNoTimeout)
     }
 }
 
+TEST(SelectiveRepeat, ShortReadsBehindAGapDoNotDrawASackEach)
+{
+    constexpr u32 kReads = 12;
+    Pair pair{selective()};
+    pair.to_server.delay = pair.to_client.delay = kMillisecond;
+    const Transfer transfer{pair, true, 4 * kMtu};
+    pair.to_server.drop_next(kReadRequest);
+    for (u32 i = 0; i < kReads; ++i) {
+        transfer.post();
+        pair.world.run_for(kMillisecond / 20);
+    }
+    for (u32 i = 0; i < kReads; ++i)
+        EXPECT_TRUE(transfer.finishes());
+    EXPECT_GT(pair.server.counter(hca_rx_held_packets), kReads / 2);
+    EXPECT_LT(pair.server.counter(hca_tx_sacks), kReads / 2);
+    EXPECT_EQ(resent(pair), 1U);
+    EXPECT_EQ(timeouts(pair), 0U);
+}
+
 TEST(SelectiveRepeat, AProbeWaitsForARunThatMaySendData)
 {
     Pair pair{selective()};

@@ -137,13 +137,13 @@ void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
 }
 
 // The peer hears at once of a new gap, and of one that a late packet has narrowed. Every READ request has
-// AckReq, so a stream of short ones would otherwise draw a SACK each.
+// AckReq, so short ones share a SACK.
 void Responder::hold(Run& run, const Packet& packet, Psn psn)
 {
-    constexpr u32 kShortReadPackets = 8;
+    constexpr u32 kReadPsnsPerSack = 16;
     const u32 psns = packet.opcode == kReadRequest ? run.ep.packets_for(packet.remote.length) : 1;
-    const bool is_short_read = packet.opcode == kReadRequest && psns <= kShortReadPackets;
-    if ((packet.ack_request && !is_short_read) || held_.empty() || psn != held_.end())
+    const bool can_wait = packet.opcode == kReadRequest && psn.on_wire() % kReadPsnsPerSack + psns < kReadPsnsPerSack;
+    if ((packet.ack_request && !can_wait) || held_.empty() || psn != held_.end())
         sack_.owe();
     if (held_.add(run, expected_, psn, psns, packet) == HeldPackets::Added::kAlready) {
         run.count(hca_duplicate_request);

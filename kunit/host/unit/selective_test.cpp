@@ -98,7 +98,7 @@ TEST(SelectiveRepeat, ShortReadsBehindAGapDoNotDrawASackEach)
     for (u32 i = 0; i < kReads; ++i)
         EXPECT_TRUE(transfer.finishes());
     EXPECT_GT(pair.server.counter(hca_rx_held_packets), kReads / 2);
-    EXPECT_LT(pair.server.counter(hca_tx_sacks), kReads / 2);
+    EXPECT_LT(pair.server.counter(hca_tx_sacks), kReads);
     EXPECT_EQ(resent(pair), 1U);
     EXPECT_EQ(timeouts(pair), 0U);
 }

@@ -132,6 +132,11 @@ bool hca_context_scan(hca_context* context)
     return context->format->scan();
 }
 
+bool hca_context_polls_faithfully(hca_context* context)
+{
+    return context->format->polls_faithfully();
+}
+
 int hca_pd_create(hca_device* device, hca_context* context, env_call* call, hca_pd** pd)
 {
     return hand_over(create_pd(*device, format_of(context), Call{call}), pd);

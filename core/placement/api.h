@@ -63,6 +63,17 @@ void hca_thread_queued(struct hca_run_history* history);
 struct hca_run_plan hca_thread_begins(struct hca_run_history* history);
 void hca_thread_ends(struct hca_run_history* history, bool unfinished);
 
+/* How one process's doorbell page has been used lately. It starts as zeroes. */
+struct hca_trap_history {
+    uint32_t traps;  /* Since the poller was last tried. */
+    uint32_t trials; /* Since one last paid. */
+};
+
+/* Whether an access that has trapped should have the page mapped, to try the poller. */
+bool hca_trap_tries_poller(struct hca_trap_history* history);
+/* That poller has found the process idle, or its CPU wanted. `busy_scans` of its scans had found work. */
+void hca_poller_ends(struct hca_trap_history* history, uint32_t busy_scans);
+
 #ifdef __cplusplus
 }
 #endif

@@ -25,6 +25,11 @@ constexpr u32 kMostSingleDoorbellRuns = 2;
 constexpr u32 kLeastBackoff = 32;
 constexpr u32 kMostBackoff = 2048;
 
+constexpr u32 kLeastTraps = 64;
+constexpr u32 kMostCountedTrials = 4;
+// Fewer do not pay for mapping the page and unmapping it.
+constexpr u32 kLeastBusyScans = 16;
+
 constexpr hca_run_plan kInCaller{.send_budget = kCallerSendBudget, .place = HCA_IN_CALLER};
 constexpr hca_run_plan kInThread{.send_budget = kThreadSendBudget, .place = HCA_IN_THREAD, .waits = true};
 
@@ -127,4 +132,22 @@ void hca_thread_ends(hca_run_history* history, bool unfinished)
         write_once(history->backoff, history->next_backoff);
         history->next_backoff = min(history->next_backoff * 8, kMostBackoff);
     }
+}
+
+// A poller with a CPU to itself answers sooner than a trap does, and one that shares a CPU far later. Only a trial
+// shows which it would be, so each that fails puts the next off eight times as long.
+bool hca_trap_tries_poller(hca_trap_history* history)
+{
+    const u32 traps = read_once(history->traps), trials = read_once(history->trials);
+    const bool tries = traps >= kLeastTraps << 3 * trials;
+    write_once(history->traps, tries ? 0 : traps + 1);
+    if (tries)
+        write_once(history->trials, min(trials + 1, kMostCountedTrials));
+    return tries;
+}
+
+void hca_poller_ends(hca_trap_history* history, uint32_t busy_scans)
+{
+    if (busy_scans >= kLeastBusyScans)
+        write_once(history->trials, 0);
 }

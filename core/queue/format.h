@@ -116,6 +116,7 @@ public:
     virtual void store(u32 /*offset*/, u64 /*value*/) {}
     virtual u64 load(u32 /*offset*/) { return 0; }
     virtual bool scan() { return false; }
+    virtual bool polls_faithfully() const { return true; }
 
 private:
     env_context* owner_;

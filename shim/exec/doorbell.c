@@ -3,9 +3,10 @@
  * Hears stores to a doorbell page, at no cost while there are none.
  *
  * The page starts unmapped, so a store faults. The handler does what the instruction would have done,
- * and the page stays unmapped. If the instruction is not one that we know, the handler scans the
- * context, maps the page and starts a poller. When the poller finds the context idle, it unmaps the
- * page and ends. No store goes unheard then either, because of two orderings:
+ * and the page stays unmapped. If the instruction is not one that we know, or core/placement/ wants
+ * a trial, the handler scans the context, maps the page and starts a poller. When the poller finds
+ * the context idle, it unmaps the page and ends. No store goes unheard then either, because of two
+ * orderings:
  *
  *  - The handler maps, and then starts the poller. So a mapped page always has a poll to come.
  *  - The poller unmaps, and then scans once more. Unmapping waits for the TLBs, so a store has
@@ -22,7 +23,7 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
-#include "core/api.h"
+#include "core/placement/api.h"
 #include "shim/compat.h"
 #include "shim/exec/doorbell.h"
 #include "shim/exec/trapped.h"
@@ -39,6 +40,8 @@ struct softhca_doorbell {
 	struct page *page;
 	struct hrtimer nap;
 	struct work_struct poller;
+	struct hca_trap_history history;
+	bool on_trial; /* Traps would do, so the poller ends when its CPU is wanted. */
 
 	/* Keeps `context` for a fault, and for starting the poller, which runs only while there is one. */
 	struct rw_semaphore lock;
@@ -69,21 +72,21 @@ static bool doorbell_scan(struct hca_context *context)
 }
 
 /* Returns whether the context may still be active. */
-static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context *context)
+static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context *context,
+			  u32 *busy_scans)
 {
 	u64 idle_at = ktime_get_ns() + DOORBELL_SPIN_NS;
-	bool was_active = false;
 
 	while (READ_ONCE(doorbell->context)) {
 		if (doorbell_scan(context)) {
-			was_active = true;
+			*busy_scans += *busy_scans != U32_MAX;
 			idle_at = ktime_get_ns() + DOORBELL_SPIN_NS;
 		} else if (ktime_get_ns() >= idle_at) {
 			break;
 		}
 		/* Waiting our turn behind a polling application would take whole time slices. */
 		if (!single_task_running())
-			return was_active;
+			return *busy_scans;
 		cond_resched();
 		cpu_relax();
 	}
@@ -94,10 +97,17 @@ static void doorbell_poll(struct work_struct *work)
 {
 	struct softhca_doorbell *doorbell = container_of(work, struct softhca_doorbell, poller);
 	struct hca_context *context = READ_ONCE(doorbell->context);
+	u32 busy_scans = 0;
+	bool active;
 
 	if (!context)
 		return;
-	if (!doorbell_spin(doorbell, context)) {
+	active = doorbell_spin(doorbell, context, &busy_scans);
+	if (READ_ONCE(doorbell->on_trial)) {
+		hca_poller_ends(&doorbell->history, busy_scans);
+		active = false;
+	}
+	if (!active) {
 		unmap_mapping_range(doorbell->mapping,
 				    (loff_t)doorbell_pgoff(doorbell) << PAGE_SHIFT, PAGE_SIZE, 1);
 		if (!doorbell_scan(context))
@@ -122,10 +132,12 @@ static enum hrtimer_restart doorbell_wake(struct hrtimer *nap)
  * The work was posted before the store that faulted, so it can be on the wire before that store is
  * done. The poller starts with a nap, or it could unmap the page again before the store is retried.
  */
-static vm_fault_t doorbell_map(struct softhca_doorbell *doorbell, struct vm_fault *vmf)
+static vm_fault_t doorbell_map(struct softhca_doorbell *doorbell, struct vm_fault *vmf,
+			       bool on_trial)
 {
 	vm_fault_t result;
 
+	WRITE_ONCE(doorbell->on_trial, on_trial);
 	if (doorbell->context)
 		doorbell_scan(doorbell->context);
 	result = vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(doorbell->page));
@@ -156,10 +168,13 @@ static vm_fault_t doorbell_fault(struct vm_fault *vmf)
 	vm_fault_t result;
 
 	down_read(&doorbell->lock);
-	if (doorbell->context && softhca_trapped_move(vmf, &move))
-		result = doorbell_complete(doorbell->context, offset_in_page(vmf->real_address), &move);
+	if (!doorbell->context || !softhca_trapped_move(vmf, &move))
+		result = doorbell_map(doorbell, vmf, false);
+	else if (hca_trap_tries_poller(&doorbell->history) &&
+		 hca_context_polls_faithfully(doorbell->context))
+		result = doorbell_map(doorbell, vmf, true);
 	else
-		result = doorbell_map(doorbell, vmf);
+		result = doorbell_complete(doorbell->context, offset_in_page(vmf->real_address), &move);
 	up_read(&doorbell->lock);
 	return result;
 }

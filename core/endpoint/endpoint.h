@@ -12,6 +12,7 @@
 #include "core/path/path.h"
 #include "core/queue/receive_queue.h"
 #include "core/queue/send_queue.h"
+#include "core/wire/icrc.h"
 #include "core/wire/packet.h"
 
 namespace softhca {
@@ -146,6 +147,7 @@ public:
     hca_av av{};  // The attribute, as packets carry it.
     u16 source_port = 0;
     u16 next_ip_id = 0;
+    IcrcSeeds outgoing_seeds, incoming_seeds;
     const char* failure = nullptr;
     KeyRefusal key_refusal;  // The latest.
     Paging paging{owner};

@@ -7,7 +7,7 @@
 namespace softhca {
 
 Incoming::Incoming(Run& run, const hca_arrival& arrival)
-    : run_(run), reader_(arrival, run.bounce(), run.vector, run.counters)
+    : run_(run), reader_(arrival, run.ep.incoming_seeds, run.bounce(), run.vector, run.counters)
 {
     Endpoint& ep = run.ep;
     const u32 packets = reader_.packets();
@@ -60,18 +60,9 @@ bool Incoming::next_with_care()
 {
     if (!ordinary_ || run_.puts_back() || run_.ep.failed() || run_.ep.traits.xrc())
         return 0;
-    return reader_.take_middles(wanted, [&](std::span<const u8> payload) {
-        const env_vector vector = run_.vector.for_bytes(payload.size());
-        const u8* from = payload.data();
-        const auto copy = [&](std::span<u8> piece) {
-            if (vector != ENV_VECTOR_NONE && piece.size() % kCopyBlockBytes == 0)
-                vector_copy(vector, piece.data(), from, piece.size());
-            else
-                copy_bytes(piece.data(), from, piece.size());
-            from += piece.size();
-        };
+    return reader_.take_middles(wanted, [&](auto fill) {
         const u32 at = std::exchange(offset, offset + wanted.mtu);
-        return run_.memory.for_each_piece(buffer, at, wanted.mtu, copy) == Reached::kYes;
+        return run_.memory.for_each_piece(buffer, at, wanted.mtu, fill) == Reached::kYes;
     });
 }
 

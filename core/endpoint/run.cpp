@@ -9,7 +9,7 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
       counters(ep.counters, given.counters), scratch_(*static_cast<Scratch*>(given.scratch)),
       budget_(given.send_budget), receive_budget_(given.receive_budget),
       memory(ep.device.keys, ep.serial, ep.key_refusal, ep.paging, now),
-      writer({ep.owner, ep.next_ip_id, ep.device.batching, tracing}, vector, counters),
+      writer({ep.owner, ep.next_ip_id, ep.outgoing_seeds, ep.device.batching, tracing}, vector, counters),
       completions(ep, scratch_.completions, counters, tracing)
 {
 }
@@ -25,7 +25,8 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
 
 Sent Run::build(const Packet& packet, const Payload& payload)
 {
-    if (!writer.open(packet, payload.bytes.size() + payload.length))
+    const TrainWriter::RunningCrc running{payload.sealing.seal != nullptr};
+    if (!writer.open(packet, payload.bytes.size() + payload.length, running))
         return Sent::kLater;
     if (!payload.bytes.empty())
         writer.append(payload.bytes.data(), payload.bytes.size());

@@ -11,7 +11,7 @@ namespace {
 
 constexpr u32 kQpnOffset = 4;
 
-u32 qpn_at(const hca_arrival& arrival, ArrivalBytes& bytes, u32 offset, bool tid)
+[[gnu::always_inline]] inline u32 qpn_at(const hca_arrival& arrival, ArrivalBytes& bytes, u32 offset, bool tid)
 {
     const u32 length = min(arrival.end - offset, arrival.packet_bytes);
     if (length < kBthBytes + kIcrcBytes)

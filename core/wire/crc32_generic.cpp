@@ -19,4 +19,10 @@ void vector_copy(env_vector /*vector*/, u8* to, const u8* from, size_t bytes)
     copy_bytes(to, from, bytes);
 }
 
+u32 vector_crc32_beside_copy(env_vector /*vector*/, u32 crc, const u8* data, size_t bytes, u8* to, const u8* from)
+{
+    copy_bytes(to, from, bytes - bytes % kCopyBlockBytes);
+    return scalar_crc32(crc, data, bytes);
+}
+
 }  // namespace softhca

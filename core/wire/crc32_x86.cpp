@@ -58,17 +58,21 @@ template <size_t kBytes>
                                      _mm512_clmulepi64_epi128(blocks, by, 0x11), kXorOfThree);
 }
 
-// Reads the source in order, once, and copies what it reads if kCopy. The empty asm forbids a second load.
-template <bool kCopy>
+enum class Copies { kNothing, kSource, kOtherBytes };
+
+// Reads the source in order, once. The empty asm forbids a second load. Other bytes are copied one for one with the
+// source's, but only beside its wide blocks.
+template <Copies kCopies>
 struct Stream {
     const u8* from;
     u8* to;
     size_t left;
+    const u8* other = nullptr;
 
     [[NARROW, gnu::always_inline]] __m128i narrow()
     {
         __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-        if constexpr (kCopy) {
+        if constexpr (kCopies == Copies::kSource) {
             asm("" : "+x"(block));
             _mm_storeu_si128(reinterpret_cast<__m128i*>(to), block);
         }
@@ -79,9 +83,12 @@ struct Stream {
     [[WIDE, gnu::always_inline]] __m256i wide()
     {
         __m256i blocks = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
-        if constexpr (kCopy) {
+        if constexpr (kCopies == Copies::kSource) {
             asm("" : "+x"(blocks));
             _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), blocks);
+        } else if constexpr (kCopies == Copies::kOtherBytes) {
+            _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                                _mm256_loadu_si256(reinterpret_cast<const __m256i*>(other)));
         }
         advance(kWide);
         return blocks;
@@ -90,9 +97,11 @@ struct Stream {
     [[WIDEST, gnu::always_inline]] __m512i widest()
     {
         __m512i blocks = _mm512_loadu_si512(from);
-        if constexpr (kCopy) {
+        if constexpr (kCopies == Copies::kSource) {
             asm("" : "+v"(blocks));
             _mm512_storeu_si512(to, blocks);
+        } else if constexpr (kCopies == Copies::kOtherBytes) {
+            _mm512_storeu_si512(to, _mm512_loadu_si512(other));
         }
         advance(kWidest);
         return blocks;
@@ -102,8 +111,10 @@ struct Stream {
     {
         from += bytes;
         left -= bytes;
-        if constexpr (kCopy)
+        if constexpr (kCopies != Copies::kNothing)
             to += bytes;
+        if constexpr (kCopies == Copies::kOtherBytes)
+            other += bytes;
     }
 };
 
@@ -134,9 +145,10 @@ template <int kBytes>
                          _mm_srli_si128(sum, kBytes) ^ _mm_slli_si128(_mm_srli_si128(last, kRest), kRest));
 }
 
-template <bool kCopy>
-[[NARROW, gnu::always_inline]] inline u32 finish(__m128i sum, Stream<kCopy>& stream)
+template <Copies kCopies>
+[[NARROW, gnu::always_inline]] inline u32 finish(__m128i sum, Stream<kCopies>& stream)
 {
+    constexpr bool kCopy = kCopies == Copies::kSource;
     while (stream.left >= kNarrow)
         sum = fold<kNarrow>(sum, stream.narrow());
     // A BTH and whole blocks, as most packets are. The tables would have to come back into the cache.
@@ -149,11 +161,11 @@ template <bool kCopy>
                  : scalar_crc32(crc, stream.from, stream.left);
 }
 
-template <bool kCopy>
+template <Copies kCopies>
 [[NARROW]] u32 sum_narrow(u32 crc, const u8* from, u8* to, size_t bytes)
 {
     constexpr size_t kRound = kLanes * kNarrow;
-    Stream<kCopy> stream{from, to, bytes};
+    Stream<kCopies> stream{from, to, bytes};
     __m128i a = stream.narrow() ^ _mm_cvtsi32_si128(static_cast<int>(crc));
     if (bytes < kRound)
         return finish(a, stream);
@@ -170,8 +182,8 @@ template <bool kCopy>
     return finish(fold<kNarrow>(fold<2 * kNarrow>(a, c), fold<2 * kNarrow>(b, d)), stream);
 }
 
-template <bool kCopy>
-[[WIDE, gnu::always_inline]] inline u32 finish(__m256i sum, Stream<kCopy>& stream)
+template <Copies kCopies>
+[[WIDE, gnu::always_inline]] inline u32 finish(__m256i sum, Stream<kCopies>& stream)
 {
     while (stream.left >= kWide)
         sum = fold<kWide>(sum, stream.wide());
@@ -179,11 +191,11 @@ template <bool kCopy>
 }
 
 // These two are for at least one round. No template can serve both, because each needs its own target.
-template <bool kCopy>
-[[WIDE]] u32 sum_wide(u32 crc, const u8* from, u8* to, size_t bytes)
+template <Copies kCopies>
+[[WIDE]] u32 sum_wide(u32 crc, const u8* from, u8* to, size_t bytes, const u8* other = nullptr)
 {
     constexpr size_t kRound = kLanes * kWide;
-    Stream<kCopy> stream{from, to, bytes};
+    Stream<kCopies> stream{from, to, bytes, other};
     __m256i a = stream.wide() ^ _mm256_set_epi64x(0, 0, 0, crc);
     __m256i b = stream.wide();
     __m256i c = stream.wide();
@@ -197,11 +209,11 @@ template <bool kCopy>
     return finish(fold<kWide>(fold<2 * kWide>(a, c), fold<2 * kWide>(b, d)), stream);
 }
 
-template <bool kCopy>
-[[WIDEST]] u32 sum_widest(u32 crc, const u8* from, u8* to, size_t bytes)
+template <Copies kCopies>
+[[WIDEST]] u32 sum_widest(u32 crc, const u8* from, u8* to, size_t bytes, const u8* other = nullptr)
 {
     constexpr size_t kRound = kLanes * kWidest;
-    Stream<kCopy> stream{from, to, bytes};
+    Stream<kCopies> stream{from, to, bytes, other};
     __m512i a = stream.widest() ^ _mm512_set_epi64(0, 0, 0, 0, 0, 0, 0, crc);
     __m512i b = stream.widest();
     __m512i c = stream.widest();
@@ -217,18 +229,18 @@ template <bool kCopy>
                   stream);
 }
 
-template <bool kCopy>
+template <Copies kCopies>
 u32 sum(env_vector vector, u32 crc, const u8* from, u8* to, size_t bytes)
 {
     static_assert(kLeastVectorBytes >= kNarrow);
     if (vector == ENV_VECTOR_VPCLMUL_512 && bytes >= kLanes * kWidest)
-        return sum_widest<kCopy>(crc, from, to, bytes);
+        return sum_widest<kCopies>(crc, from, to, bytes);
     if (vector >= ENV_VECTOR_VPCLMUL && bytes >= kLanes * kWide)
-        return sum_wide<kCopy>(crc, from, to, bytes);
-    return sum_narrow<kCopy>(crc, from, to, bytes);
+        return sum_wide<kCopies>(crc, from, to, bytes);
+    return sum_narrow<kCopies>(crc, from, to, bytes);
 }
 
-[[WIDE]] void copy_wide(Stream<true> stream)
+[[WIDE]] void copy_wide(Stream<Copies::kSource> stream)
 {
     while (stream.left != 0) {
 #pragma GCC unroll 4
@@ -249,12 +261,22 @@ void vector_copy(env_vector vector, u8* to, const u8* from, size_t bytes)
 
 u32 vector_crc32(env_vector vector, u32 crc, const u8* data, size_t bytes)
 {
-    return sum<false>(vector, crc, data, nullptr, bytes);
+    return sum<Copies::kNothing>(vector, crc, data, nullptr, bytes);
 }
 
 u32 vector_copy_and_crc32(env_vector vector, u32 crc, u8* to, const u8* from, size_t bytes)
 {
-    return sum<true>(vector, crc, from, to, bytes);
+    return sum<Copies::kSource>(vector, crc, from, to, bytes);
+}
+
+u32 vector_crc32_beside_copy(env_vector vector, u32 crc, const u8* data, size_t bytes, u8* to, const u8* from)
+{
+    if (vector == ENV_VECTOR_VPCLMUL_512)
+        return sum_widest<Copies::kOtherBytes>(crc, data, to, bytes, from);
+    if (vector == ENV_VECTOR_VPCLMUL)
+        return sum_wide<Copies::kOtherBytes>(crc, data, to, bytes, from);
+    copy_bytes(to, from, bytes - bytes % kCopyBlockBytes);
+    return sum_narrow<Copies::kNothing>(crc, data, nullptr, bytes);
 }
 
 }  // namespace softhca

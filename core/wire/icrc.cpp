@@ -58,6 +58,13 @@ constinit const std::array<u32, 256> IcrcSeeds::kVariantByteInfluence = influenc
 constinit const std::array<u32, 16> IcrcSeeds::kIdSteps = steps<16>(kIdToBth - sizeof(u16) + kBthBytes);
 constinit const std::array<u32, 24> IcrcSeeds::kPsnSteps = steps<24>(0);
 
+void IcrcSeeds::change_length(u32 packet_bytes)
+{
+    std::swap(latest_, previous_);
+    if (latest_.packet_bytes != packet_bytes)
+        latest_ = {packet_bytes, sum_headers(packet_bytes)};
+}
+
 u32 IcrcSeeds::sum_headers(u32 packet_bytes) const
 {
     const u16 udp_bytes = sizeof(UdpHeader) + packet_bytes;

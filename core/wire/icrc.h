@@ -41,19 +41,26 @@ private:
 };
 
 // The CRC register with which to start on a packet's BTH. A CRC is linear, so the headers are summed once for all
-// packets of one length, and each packet's differences come from tables.
+// packets of one length, and each packet's differences come from tables. A QP keeps one for each direction.
 class IcrcSeeds {
 public:
-    explicit IcrcSeeds(const Envelope& envelope) : envelope_(envelope) {}
+    // For the packets that follow.
+    void address(const Envelope& envelope)
+    {
+        if (envelope.source == envelope_.source && envelope.destination == envelope_.destination &&
+            envelope.ipv4 == envelope_.ipv4 && envelope.fragment == envelope_.fragment &&
+            envelope.source_port == envelope_.source_port) [[likely]]
+            return;
+        envelope_ = envelope;
+        latest_ = previous_ = {};
+    }
 
     // `packet_bytes` includes the ICRC. The seed allows for the BTH's one variant byte, so `bth` is summed as it is.
     u32 for_packet(const u8* bth, u32 packet_bytes, u16 id)
     {
-        if (packet_bytes != packet_bytes_) [[unlikely]] {
-            packet_bytes_ = packet_bytes;
-            seed_ = sum_headers(packet_bytes);
-        }
-        const u32 seed = seed_ ^ kVariantByteInfluence[bth[kVariantBthByte] ^ 0xff];
+        if (packet_bytes != latest_.packet_bytes) [[unlikely]]
+            change_length(packet_bytes);
+        const u32 seed = latest_.sum ^ kVariantByteInfluence[bth[kVariantBthByte] ^ 0xff];
         return envelope_.ipv4 ? seed ^ kIdHighInfluence[id >> 8] ^ kIdLowInfluence[id & 0xff] : seed;
     }
 
@@ -65,21 +72,23 @@ public:
         return envelope_.ipv4 ? by_psn ^ kIdSteps[std::countr_one(id & 0x7fffU)] : by_psn;
     }
 
-    // The envelope has changed.
-    void forget() { packet_bytes_ = 0; }
-
     static constexpr u32 kVariantBthByte = 4;
 
 private:
+    struct Headers {
+        u32 packet_bytes;
+        u32 sum;
+    };
+
     static const std::array<u32, 256> kIdHighInfluence, kIdLowInfluence, kVariantByteInfluence;
     static const std::array<u32, 16> kIdSteps;
     static const std::array<u32, 24> kPsnSteps;
 
+    void change_length(u32 packet_bytes);
     u32 sum_headers(u32 packet_bytes) const;
 
-    const Envelope& envelope_;
-    u32 packet_bytes_ = 0;
-    u32 seed_ = 0;
+    Envelope envelope_{};
+    Headers latest_{}, previous_{};
 };
 
 }  // namespace softhca

@@ -31,16 +31,6 @@ hca_av ecn_capable(hca_av av)
     return av;
 }
 
-Envelope Envelope::outgoing(const hca_av& av, u16 source_port)
-{
-    const Gid destination = Gid::from_bytes(av.destination);
-    return {.source = Gid::from_bytes(av.source),
-            .destination = destination,
-            .ipv4 = destination.is_ipv4(),
-            .fragment = kDontFragment,
-            .source_port = source_port};
-}
-
 Envelope Envelope::incoming(const hca_arrival& arrival)
 {
     Envelope envelope{};

@@ -64,7 +64,16 @@ struct Envelope {
     u16 first_id;
     u16 source_port;
 
-    static Envelope outgoing(const hca_av& av, u16 source_port);
+    static Envelope outgoing(const hca_av& av, u16 source_port)
+    {
+        const Gid destination = Gid::from_bytes(av.destination);
+        return {.source = Gid::from_bytes(av.source),
+                .destination = destination,
+                .ipv4 = destination.is_ipv4(),
+                .fragment = kDontFragment,
+                .source_port = source_port};
+    }
+
     static Envelope incoming(const hca_arrival& arrival);
 
     bool answers(const hca_av& av) const;

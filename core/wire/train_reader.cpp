@@ -4,10 +4,13 @@
 
 namespace softhca {
 
-TrainReader::TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Counters counters)
-    : arrival_(arrival), bounce_(bounce), vector_(vector), counters_(counters), envelope_(Envelope::incoming(arrival)),
-      offset_(arrival.begin), next_id_(envelope_.first_id + arrival.begin / arrival.packet_bytes)
+TrainReader::TrainReader(const hca_arrival& arrival, IcrcSeeds& seeds, Bounce& bounce, VectorUnit& vector,
+                         Counters counters)
+    : arrival_(arrival), seeds_(seeds), bounce_(bounce), vector_(vector), counters_(counters),
+      envelope_(Envelope::incoming(arrival)), offset_(arrival.begin),
+      next_id_(envelope_.first_id + arrival.begin / arrival.packet_bytes)
 {
+    seeds_.address(envelope_);
 }
 
 bool TrainReader::next(Packet& packet)

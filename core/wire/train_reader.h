@@ -9,6 +9,8 @@
 
 namespace softhca {
 
+static_assert(kBthBytes + kMostFillerBytes < 32, "a middle packet suits crc32_beside_copy()");
+
 // A run of middle packets that have a BTH and at most filler. Most packets are in one, and are checked as a whole.
 struct Middles {
     u8 opcode;
@@ -23,7 +25,7 @@ public:
     using Bounce = std::array<u8, kMaxPacketBytes>;
 
     // `bounce` takes a packet that lies in several pieces.
-    TrainReader(const hca_arrival& arrival, Bounce& bounce, VectorUnit& vector, Counters counters);
+    TrainReader(const hca_arrival& arrival, IcrcSeeds& seeds, Bounce& bounce, VectorUnit& vector, Counters counters);
 
     const Envelope& envelope() const { return envelope_; }
     u16 vlan() const { return arrival_.vlan; }
@@ -32,10 +34,11 @@ public:
 
     // False at the end. The payload lasts until the next call.
     bool next(Packet& packet);
-    // Gives `take` the payload of each packet that follows, for as long as they are intact, are as wanted, and are
-    // taken. Returns how many were. Anything else is left for next().
-    template <typename Take>
-    u32 take_middles(Middles& wanted, Take take)
+    // Takes the packets that follow, for as long as they are intact, are as wanted, and find a place. Returns how many
+    // did, and leaves the rest for next(). For each, `place` is given a function to call on every piece of memory that
+    // the payload fills. Those must last until its next call.
+    template <typename Place>
+    u32 take_middles(Middles& wanted, Place place)
     {
         const u32 packet_bytes = arrival_.packet_bytes;
         const u32 filler_bytes = packet_bytes - (kBthBytes + wanted.mtu + kIcrcBytes);
@@ -44,15 +47,26 @@ public:
         const u8 version = filler_bytes != 0 ? Bth::kFilledVersion : 0;
         const u32 most = min(wanted.most, (arrival_.end - offset_) / packet_bytes);
         u32 taken = 0;
+        Copy owed{};  // Of the packet that was checked last. It is done while the next one is checked.
         for (packet_bytes_ = packet_bytes; taken != most; ++taken, ++next_id_, offset_ += packet_bytes) {
             const u8* bytes = bytes_.view(offset_, packet_bytes, bounce_.data());
             const auto bth = load_unaligned<Bth>(bytes);
+            const u8* from = bytes + kBthBytes + filler_bytes;
+            const auto fill = [&](std::span<u8> piece) {
+                const Copy copy{piece.data(), std::exchange(from, from + piece.size()), piece.size()};
+                if (copy.bytes == wanted.mtu && bytes != bounce_.data())
+                    owed = copy;
+                else
+                    do_copy(vector_.for_bytes(wanted.mtu), copy);
+            };
             if (bth.opcode != wanted.opcode || (bth.flags & ~Bth::kMigrated) != version || bth.pkey != kDefaultPkey ||
-                ((bth.psn ^ (wanted.psn + taken)) & kLow24) != 0 || !intact(bytes, next_id_) ||
-                !take(std::span{bytes + kBthBytes + filler_bytes, wanted.mtu}))
+                ((bth.psn ^ (wanted.psn + taken)) & kLow24) != 0 || !intact(bytes, next_id_, std::exchange(owed, {})) ||
+                !place(fill))
                 break;
             wanted.ack_request |= (bth.psn & Bth::kAckRequest) != 0;
         }
+        if (owed.bytes != 0)
+            do_copy(vector_.for_bytes(owed.bytes), owed);
         return taken;
     }
 
@@ -62,18 +76,19 @@ public:
     std::array<u8, kGrhBytes> grh() const { return make_grh(arrival_.ip_header, packet_bytes_, id_); }
 
 private:
-    bool intact(const u8* bytes, u16 counted_id)
+    bool intact(const u8* bytes, u16 counted_id, const Copy& meanwhile = {})
     {
-        if (matches(bytes, fixed_id_ ? envelope_.first_id : counted_id)) [[likely]]
+        if (matches(bytes, fixed_id_ ? envelope_.first_id : counted_id, meanwhile)) [[likely]]
             return true;
         return matches_other_id(bytes, counted_id);
     }
 
-    bool matches(const u8* bytes, u16 id)
+    bool matches(const u8* bytes, u16 id, const Copy& meanwhile = {})
     {
         const u32 covered = packet_bytes_ - kIcrcBytes;
+        const u32 seed = seeds_.for_packet(bytes, packet_bytes_, id);
         id_ = id;
-        return ~crc32(vector_.for_bytes(covered), seeds_.for_packet(bytes, packet_bytes_, id), bytes, covered) ==
+        return ~crc32_beside_copy(vector_.for_bytes(covered), seed, bytes, covered, meanwhile) ==
                load_unaligned<Le32>(bytes + covered);
     }
 
@@ -81,11 +96,11 @@ private:
 
     const hca_arrival& arrival_;
     ArrivalBytes bytes_{arrival_};
+    IcrcSeeds& seeds_;
     Bounce& bounce_;
     VectorUnit& vector_;
     Counters counters_;
     Envelope envelope_;
-    IcrcSeeds seeds_{envelope_};
     u32 offset_;
     u16 next_id_;
 

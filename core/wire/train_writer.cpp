@@ -9,11 +9,10 @@ void TrainWriter::aim(const hca_av& av, u16 source_port)
     flush();
     train_.av = &av;
     train_.source_port = source_port;
-    envelope_ = Envelope::outgoing(av, source_port);
-    seeds_.forget();
+    seeds_.address(Envelope::outgoing(av, source_port));
 }
 
-bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
+bool TrainWriter::open(const Packet& packet, u32 payload_bytes, RunningCrc running)
 {
     const u32 header_bytes = packet.header_bytes();
     pad_bytes_ = -payload_bytes % 4;
@@ -25,6 +24,15 @@ bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
     train_.only_acks = (train_.packets == 0 || train_.only_acks) && packet.opcode == kAcknowledge;
     u8* start = buffer_ + train_.bytes;
     build(packet, pad_bytes_, start);
+    if (tracing_) [[unlikely]]
+        env_trace_packet(owner_, ENV_OUTBOUND, packet.opcode, packet.psn, bytes);
+    summed_later_ = bytes <= kShortPacketBytes && running == RunningCrc::kNo;
+    if (summed_later_) {
+        repeatable_ = false;
+        cursor_ = start + header_bytes;
+        return true;
+    }
+
     crc_ = seeds_.for_packet(start, bytes, train_.first_id + train_.packets);
     const OpcodeInfo& info = packet.info();
     repeatable_ = info.header_bytes == kBthBytes && !info.first && !info.last && !packet.ack_request && !packet.xrc;
@@ -34,8 +42,6 @@ bool TrainWriter::open(const Packet& packet, u32 payload_bytes)
     cursor_ = start + summed;
     filler_bytes_ = header_bytes - summed;
     append_filler();
-    if (sender_.tracing) [[unlikely]]
-        env_trace_packet(sender_.owner, ENV_OUTBOUND, packet.opcode, packet.psn, bytes);
     return true;
 }
 
@@ -44,8 +50,8 @@ bool TrainWriter::start_train(u32 packet_bytes)
     flush();
     if (stalled_)
         return false;
-    const u32 wanted = sender_.batching ? min(kMaxTrainPackets * packet_bytes, kMaxTrainBytes) : packet_bytes;
-    buffer_ = env_train_reserve(sender_.owner, packet_bytes, wanted, &room_);
+    const u32 wanted = batching_ ? min(kMaxTrainPackets * packet_bytes, kMaxTrainBytes) : packet_bytes;
+    buffer_ = env_train_reserve(owner_, packet_bytes, wanted, &room_);
     if (buffer_ == nullptr) {
         stalled_ = true;
         counters_.add(hca_tx_stalls);
@@ -53,19 +59,30 @@ bool TrainWriter::start_train(u32 packet_bytes)
     }
     room_ = min(room_, wanted);
     train_.packet_bytes = packet_bytes;
-    train_.first_id = sender_.next_id;
+    train_.first_id = next_id_;
     return true;
 }
 
-// A train that cannot leave is as good as lost on the wire: RC sends it again, and UC and UD promise nothing.
-void TrainWriter::flush(u32 delay_us)
+void TrainWriter::sum_short_packets()
 {
-    if (train_.packets == 0)
-        return;
+    for (; unsummed_ != 0; unsummed_ &= unsummed_ - 1) {
+        const u32 index = std::countr_zero(unsummed_);
+        const u32 offset = index * train_.packet_bytes;
+        const u32 bytes = min(train_.bytes - offset, train_.packet_bytes), covered = bytes - kIcrcBytes;
+        u8* start = buffer_ + offset;
+        const u32 seed = seeds_.for_packet(start, bytes, train_.first_id + index);
+        store_unaligned(start + covered, Le32{~crc32(vector_.for_bytes(train_.bytes), seed, start, covered)});
+    }
+}
+
+// A train that cannot leave is as good as lost on the wire: RC sends it again, and UC and UD promise nothing.
+void TrainWriter::send_train(u32 delay_us)
+{
+    sum_short_packets();
     train_.delay_us = delay_us;
     has_sent_ = true;
     vector_.release();
-    switch (env_train_send(sender_.owner, &train_)) {
+    switch (env_train_send(owner_, &train_)) {
     case ENV_SENT:
         counters_.add(hca_tx_batches);
         counters_.add(hca_tx_packets, train_.packets);
@@ -81,7 +98,7 @@ void TrainWriter::flush(u32 delay_us)
         counters_.add(hca_tx_drop_stack, train_.packets);
         break;
     }
-    sender_.next_id += train_.packets;
+    next_id_ += train_.packets;
     train_.packets = 0;
     train_.bytes = 0;
 }

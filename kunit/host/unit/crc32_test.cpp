@@ -85,6 +85,19 @@ TEST_P(Crc32, CanBeSplitAnywhere)
     }
 }
 
+TEST_P(Crc32, CopiesExactlyOneOtherPayloadMeanwhile)
+{
+    for (size_t mtu = 256; mtu <= 4096; mtu *= 2) {
+        for (size_t headers = 0; headers < 32; ++headers) {
+            const std::vector<u8> packet = noise(headers + mtu), other = noise(mtu);
+            std::vector<u8> copy(mtu);
+            EXPECT_EQ(crc32_beside_copy(GetParam(), 7, packet.data(), packet.size(), {copy.data(), other.data(), mtu}),
+                      reference(7, packet.data(), packet.size()));
+            ASSERT_EQ(copy, other) << headers << " bytes of headers";
+        }
+    }
+}
+
 TEST_P(Crc32, DescribesTheCopyWhileTheSourceChanges)
 {
     std::vector<u8> source = noise(1021);

@@ -34,7 +34,8 @@ TEST(RealFrames, PassTheIcrcCheckUntilABitChanges)
             std::array<u64, HCA_COUNTERS> counters{};
             softhca::TrainReader::Bounce bounce;
             softhca::VectorUnit vector;
-            softhca::TrainReader reader{arrival, bounce, vector, {nullptr, counters.data()}};
+            softhca::IcrcSeeds seeds;
+            softhca::TrainReader reader{arrival, seeds, bounce, vector, {nullptr, counters.data()}};
             softhca::Packet packet;
             ASSERT_EQ(reader.next(packet), !damaged);
             EXPECT_EQ(counters[hca_rx_icrc_errors], damaged ? 1U : 0U);

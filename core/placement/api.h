@@ -56,7 +56,7 @@ struct hca_run_plan hca_place_arrival(struct hca_run_history* history, struct hc
 /* For the softirq that follows env_qp_wake(). */
 struct hca_run_plan hca_place_wake_up(struct hca_load load);
 /* A run in the caller ends with hca_doorbell_served(). */
-struct hca_run_plan hca_place_doorbell(struct hca_run_history* history, struct hca_load load);
+struct hca_run_plan hca_place_doorbell(struct hca_run_history* history, bool has_thread);
 void hca_doorbell_served(struct hca_run_history* history, struct hca_run_plan plan);
 
 void hca_thread_queued(struct hca_run_history* history);

@@ -84,14 +84,14 @@ hca_run_plan hca_place_wake_up(hca_load load)
     return load.inbox_bytes >= kStreamBytes ? kInThread : respond(load);
 }
 
-hca_run_plan hca_place_doorbell(hca_run_history* history, hca_load load)
+hca_run_plan hca_place_doorbell(hca_run_history* history, bool has_thread)
 {
     hca_run_plan plan = kInCaller;
     if (const u32 backoff = read_once(history->backoff); backoff != 0) {
         write_once(history->backoff, backoff - 1);
         return plan;
     }
-    plan.timed_from = load.has_thread ? 0 : env_now();
+    plan.timed_from = has_thread ? 0 : env_now();
     if (plan.timed_from > read_once(history->burst_until))
         return plan;
     write_once(history->doorbells, read_once(history->doorbells) + 1);

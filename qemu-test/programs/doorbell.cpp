@@ -79,6 +79,22 @@ CASE(each_store_traps)
         link.client.send_cq().expect();
 }
 
+// A stream of posts starts a trial of the poller, and a rival for its CPU ends that.
+CASE(no_post_is_stranded_between_trials_of_the_poller)
+{
+    const Link link{devices, kOptions};
+    for (int round = 0; round < 4; ++round) {
+        for (int i = 0; i < 200; ++i)
+            link.client.run(write({}, {}));
+        const std::jthread rival{[](const std::stop_token& stop) {
+            while (!stop.stop_requested()) {
+            }
+        }};
+        for (int i = 0; i < 20; ++i)
+            link.client.run(write({}, {}));
+    }
+}
+
 CASE(no_arm_goes_unheard)
 {
     const Link link{devices, kOptions};

@@ -148,7 +148,7 @@ void env_qp_posted(struct env_qp *gate)
 
 void env_qp_doorbell(struct env_qp *gate)
 {
-	struct hca_run_plan plan = hca_place_doorbell(&gate->history, load_of(gate, 0));
+	struct hca_run_plan plan = hca_place_doorbell(&gate->history, is_handed_over(gate));
 
 	if (plan.place == HCA_IN_THREAD)
 		return hand_over_from_anywhere(gate);

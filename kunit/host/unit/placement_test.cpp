@@ -21,7 +21,7 @@ protected:
     u32 ring_until_handed_over(Time gap, u32 most = 10'000)
     {
         for (u32 rung = 0; rung < most; ++rung) {
-            const hca_run_plan plan = hca_place_doorbell(&history, {});
+            const hca_run_plan plan = hca_place_doorbell(&history, false);
             if (plan.place == HCA_IN_THREAD)
                 return rung;
             world.run_for(kDoorbellTakes);
@@ -107,10 +107,26 @@ TEST_F(Placement, AProcessThatStreamsKeepsItsThread)
     disappoint_thread();
     run_in_thread(true);
     for (int run = 0; run < 10; ++run) {
-        EXPECT_EQ(hca_place_doorbell(&history, {.has_thread = true}).place, HCA_IN_THREAD);
-        EXPECT_EQ(hca_place_doorbell(&history, {.has_thread = true}).place, HCA_IN_THREAD);
+        EXPECT_EQ(hca_place_doorbell(&history, true).place, HCA_IN_THREAD);
+        EXPECT_EQ(hca_place_doorbell(&history, true).place, HCA_IN_THREAD);
         run_in_thread();
     }
+}
+
+TEST(Traps, ThePollerIsTriedEverMoreRarelyUntilItPays)
+{
+    hca_trap_history history{};
+    const auto traps_until_trial = [&](u32 busy_scans) {
+        u32 traps = 0;
+        while (!hca_trap_tries_poller(&history))
+            ++traps;
+        hca_poller_ends(&history, busy_scans);
+        return traps;
+    };
+    for (const u32 expected : {64, 512, 4096, 32'768, 262'144, 262'144})
+        EXPECT_EQ(traps_until_trial(2), expected);
+    traps_until_trial(1000);
+    EXPECT_EQ(traps_until_trial(1000), 64U);
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace softhca::tid::wire {
 constexpr u16 kFirstVersion = 1;
 constexpr u16 kSelectiveVersion = 2;  // Adds selective_wire.h.
 constexpr u16 kPaddingVersion = 3;    // Adds filled packets and padded ACKs.
-constexpr u16 kVersion = 3;
+constexpr u16 kLateAckVersion = 4;    // A message without AckReq gets an ACK too, a little later.
+constexpr u16 kVersion = 4;
 constexpr u32 kSlots = 8;  // Segments that one stream may have open.
 constexpr u32 kMostSegmentBytes = 256 * 1024;
 constexpr u32 kMostSegmentPackets = 256;

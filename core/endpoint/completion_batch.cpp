@@ -7,7 +7,7 @@ namespace softhca {
 Completion& CompletionBatch::add(Side side, SharedReceiveQueue* srq)
 {
     if (count_ == items_.size())
-        publish();
+        publish_all();
     Item& item = items_[count_++];
     item.side = side;
     item.srq = srq;
@@ -57,7 +57,7 @@ void CompletionBatch::fail_receive(u8 status)
         counters_.add(hca_resp_cqe_flush_error);
 }
 
-void CompletionBatch::publish()
+void CompletionBatch::publish_all()
 {
     const auto cq_of = [&](u32 i) { return items_[i].side == Side::kReceive ? ep_.cqs.receive : ep_.cqs.send; };
     for (u32 begin = 0, end = 0; begin < count_; begin = end) {

@@ -27,10 +27,15 @@ public:
     void complete_receive(const Completion& details);
     void fail_receive(u8 status);
     // A CQ that overflows fails the QP.
-    void publish();
+    void publish()
+    {
+        if (count_ != 0)
+            publish_all();
+    }
 
 private:
     Completion& add(Side side, SharedReceiveQueue* srq = nullptr);
+    void publish_all();
     void publish_to(CompletionQueue& cq, std::span<const Item> items);
 
     Endpoint& ep_;

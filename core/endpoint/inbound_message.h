@@ -31,7 +31,9 @@ struct [[nodiscard]] Verdict {
     // For an access by the peer's rkey.
     static Verdict of(Reached reached)
     {
-        return reached == Reached::kYes ? Verdict{} : reached == Reached::kAbsent ? page_absent() : denied();
+        if (reached == Reached::kYes) [[likely]]
+            return {};
+        return reached == Reached::kAbsent ? page_absent() : denied();
     }
 };
 

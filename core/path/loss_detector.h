@@ -74,11 +74,14 @@ public:
         probe_.clear();
     }
 
-    // True once for each probe.
-    bool probe_due(Instant now)
+    // True once for each probe. A run with no budget could overtake the packets that it would ask about, and they would
+    // seem lost, so the probe waits for a run that `may_work`.
+    template <typename MayWork>
+    bool probe_due(Instant now, MayWork may_work)
     {
-        if (!probe_.expire(now))
+        if (now < probe_.at() || !may_work())
             return false;
+        probe_.clear();
         if (++probes_ < kMostProbes)
             probe_.set(now + (probe_delay_ << probes_));
         return true;

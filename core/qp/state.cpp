@@ -20,6 +20,8 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     PeerRef peer;
     if ((mask & HCA_ATTR_PATH_MTU) != 0 && ep.traits.reliable())
         peer = TRY_GET(ep.device.peers.find(attr.av, attr.path_mtu));
+    if ((mask & HCA_ATTR_STATE) != 0 && attr.state == HCA_ERR)
+        wait_for_late_ack();
 
     const InGate gate{ep};
     const hca_qp_state previous = ep.state();
@@ -42,6 +44,18 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     notice_drain();
     env_qp_wake(ep.owner);
     return Errno::kOk;
+}
+
+// Otherwise requests that were delivered long ago, by an adapter's standards, would be flushed.
+void Qp::wait_for_late_ack()
+{
+    constexpr Nanoseconds kPatience = 2 * kMillisecond;
+    const auto awaits = [&] {
+        const InGate gate{endpoint_};
+        return !endpoint_.failed() && service_->awaits_late_ack();
+    };
+    for (const u64 until = env_now() + kPatience; awaits() && env_now() < until;)
+        env_pause();
 }
 
 void Qp::reset()

@@ -148,7 +148,7 @@ void Repairer::judge(Run& run)
 void Repairer::repair(Run& run)
 {
     const Path& path = run.ep.path;
-    if (!active() || !enabled(run.ep) || path.stalled())
+    if (!enabled(run.ep) || path.stalled())
         return;
     ProbeBody body{};
     u32 ranges = 0;
@@ -202,14 +202,13 @@ Nanoseconds Repairer::probe_delay(const Run& run) const
     return max(min(run.ep.ack_timeout() / 4, kLatestFirstProbe), 4 * path.rtt());
 }
 
-// A run with no budget could overtake the packets that it asks about, and they would seem lost. So the probe waits.
 void Repairer::probe_if_silent(Run& run)
 {
     if (flight_.packets() == 0 || !enabled(run.ep)) {
         detector_.stop_probing();
     } else if (!detector_.probing()) {
         detector_.start_probing(run.now, probe_delay(run));
-    } else if (run.now >= detector_.deadline() && run.may_work() && detector_.probe_due(run.now)) [[unlikely]] {
+    } else if (detector_.probe_due(run.now, [&] { return run.may_work(); })) [[unlikely]] {
         ProbeBody body{};
         if (env_queued_bytes(run.ep.owner) == 0)
             send_probe(run, body, 0);

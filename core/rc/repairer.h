@@ -49,7 +49,7 @@ public:
 
     // Tells the path what the run's arrivals have shown.
     void judge(Run& run);
-    // Before new requests, and after them.
+    // Before new requests if it is active(), and after them.
     void repair(Run& run);
     void probe_if_silent(Run& run);
 

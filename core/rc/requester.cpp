@@ -55,6 +55,8 @@ public:
         SendQueue& sends = ep_.sends;
         if (ep_.state() == HCA_RTS)
             fetch_sends(run_);
+        if (sends.empty())
+            return;
         while (!ep_.failed() && !flight_.rnr_timer.armed() && room() != 0) {
             flight_.cursor = max(flight_.cursor, sends.head());
             if (flight_.cursor == sends.started()) {
@@ -118,18 +120,23 @@ private:
         bool needs_credit = flight_.next == Psn{entry.first_psn} && entry.is(kUseReceives);
         if (needs_credit && !has_credit())
             return false;
+        // It has one packet. If that has to wait or go again, it asks like any other.
+        const bool unhurried = std::exchange(entry.unhurried, false);
         do {
             const u32 allowed = allowance(end - flight_.next);
             if (allowed == 0)
                 return false;
             const Psn after = flight_.next + 1;
             const bool pausing = allowed == 1 || run_.is_spent_by(ep_.mtu());
-            const AckRequest ack_request{after == end || pausing || (after.on_wire() & (ack_interval - 1)) == 0};
+            const AckRequest ack_request{!unhurried &&
+                                         (after == end || pausing || (after.on_wire() & (ack_interval - 1)) == 0)};
             if (!send_data_packet(run_, entry, flight_.next, ack_request))
                 return false;
             if (std::exchange(needs_credit, false))
                 flight_.credits.begin_message();
             advance_to(after, ack_request);
+            if (unhurried)
+                flight_.unasked = after;
             if (pausing)
                 break;
             if (end - after > 1 && after == flight_.sent)

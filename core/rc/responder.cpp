@@ -37,6 +37,12 @@ void Responder::stop()
     sack_.cancel();
 }
 
+bool Responder::hasten()
+{
+    piggyback_.cancel();
+    return ack_owed_ |= late_ack_.armed();
+}
+
 void Responder::receive(Run& run, const Packet& packet)
 {
     const bool ready = finish_message(run);
@@ -186,6 +192,8 @@ Verdict Responder::execute(Run& run, const Packet& packet)
         expected_ += 1;
         msn_ += info.last ? 1 : 0;
         ack_owed_ |= packet.ack_request;
+        if (!ack_owed_ && info.last && !late_ack_.armed() && negotiation_.owes_late_acks())
+            late_ack_.set(run.now + Piggyback::kLongestWait);
         if (negotiation_.may_pad_responses() && run.ep.device.batching)
             piggyback_.executed(run.now);
     }
@@ -210,7 +218,7 @@ Verdict Responder::answer(Run& run, const Packet& packet)
         if (negotiation_.peers_selective())
             saved_.seal();
         expected_ += packets;
-        ack_owed_ = false;
+        note_acknowledged();
     }
     return verdict;
 }
@@ -235,7 +243,9 @@ void Responder::respond(Run& run)
     held_.expire(run.now);
     if (!fatal_.accepted() || nak_owed_ != 0 || !held_.empty() || saved_.any_owed()) [[unlikely]]
         piggyback_.cancel();
-    ack_owed_ |= credits_.replenished(run);
+    const bool late = late_ack_.expire(run.now);
+    ack_owed_ |= credits_.replenished(run) || late;
+    const u32 ack_bytes = piggyback_.take_ack_bytes();
     const bool repeated = sack_.repeat_responses(run, saved_);
     const bool answered = !saved_.any_owed() || send_responses(run);
     const bool was_unfinished = message_.unfinished();
@@ -260,10 +270,17 @@ void Responder::respond(Run& run)
         sack_.cancel();
         nak_owed_ = 0;
         gap_reported_ = true;
-        ack_owed_ = false;
-    } else if (ack_owed_ && last_data_ && (credits_.in_use(run.now) || !piggyback_.holds(run.now))) {
-        ack_owed_ = !send_acknowledge(run, *last_data_, credits_.advertise(run), piggyback_.take_ack_bytes());
+        note_acknowledged();
+    } else if (ack_owed_ && last_data_ && (late || credits_.in_use(run.now) || !piggyback_.holds(run.now))) {
+        if (send_acknowledge(run, *last_data_, credits_.advertise(run), ack_bytes))
+            note_acknowledged();
     }
+}
+
+void Responder::note_acknowledged()
+{
+    ack_owed_ = false;
+    late_ack_.clear();
 }
 
 // Unlike an ACK, it need not wait for the responses that are owed, since it says how far those have come.
@@ -272,7 +289,7 @@ void Responder::send_sack(Run& run)
     const Psn answered = saved_.any_owed() ? saved_.next_owed() : expected_;
     const u32 nonce = negotiation_.peers_selective().value_or(0);
     if (sack_.send(run, {nonce, expected_, answered, credits_.advertise(run)}, held_))
-        ack_owed_ = false;
+        note_acknowledged();
 }
 
 // A READ whose region has gone normally fails this QP. A duplicate READ does not: the first response may have arrived

@@ -38,10 +38,12 @@ public:
     void respond(Run& run);
     Instant deadline() const
     {
-        return min(min(held_.deadline(), credits_.deadline()), ack_owed_ ? piggyback_.deadline() : kNever);
+        const Instant ack = min(late_ack_.at(), ack_owed_ ? piggyback_.deadline() : kNever);
+        return min(min(held_.deadline(), credits_.deadline()), ack);
     }
     Piggyback& piggyback() { return piggyback_; }
-    bool owes_ack() const { return ack_owed_; }
+    // No ACK waits any longer. Returns whether one is owed.
+    bool hasten();
 
     Psn expected() const { return expected_; }
     bool between_messages() const { return !message_.in_progress() && !message_.unfinished() && fatal_.accepted(); }
@@ -59,6 +61,7 @@ private:
     bool finish_message(Run& run);
     bool send_responses(Run& run);
     void put_off_read(Run& run);
+    void note_acknowledged();
     void send_sack(Run& run);
     bool send_acknowledge(Run& run, Psn psn, u8 syndrome, u32 packet_bytes = 0) const;
 
@@ -70,6 +73,7 @@ private:
     // An ACK names a SEND's or a WRITE's packet. Naming a READ's would tell the peer that its response was lost.
     std::optional<Psn> last_data_;
     bool ack_owed_ = false;
+    Deadline late_ack_;  // For messages that have not asked for one.
     Piggyback piggyback_;
 
     u8 nak_owed_ = 0;            // A sequence or an RNR NAK, for `expected_`.

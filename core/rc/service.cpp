@@ -41,12 +41,6 @@ void Service::stop()
     target_.stop();
 }
 
-bool Service::hasten()
-{
-    responder_.piggyback().cancel();
-    return responder_.owes_ack();
-}
-
 void Service::resume(Run& run)
 {
     responder_.resume(run);
@@ -144,9 +138,20 @@ void Service::notice_reply(Run& run)
     fetch_sends(run);
     if (!sends.has_waiting())
         return;
-    const SendEntry& entry = sends[sends.started()];
+    SendEntry& entry = sends[sends.started()];
     const u32 overhead = kOpcodes[data_opcode(entry.work().operation, kOnly)].header_bytes + kIcrcBytes;
-    piggyback.reply(run.now, entry.is(kSends | kWrites) ? overhead + round_up<u32>(entry.request.length, 4) : 0);
+    const u32 packet_bytes = entry.is(kSends | kWrites) ? overhead + round_up<u32>(entry.request.length, 4) : 0;
+    entry.unhurried = piggyback.reply(run.now, packet_bytes) && may_go_unasked(run, entry);
+}
+
+// Requests that await a late ACK keep their places in the send queue and the window, and must leave most of each free.
+bool Service::may_go_unasked(const Run& run, const SendEntry& entry) const
+{
+    const Endpoint& ep = run.ep;
+    const bool signalled = ep.signal_all || (entry.work().flags & HCA_SIGNALLED) != 0;
+    const bool alone = ep.sends.tail() == ep.sends.started() + 1;
+    return !signalled && alone && negotiation_.gets_late_acks() && !repairer_.lossy(run.now) &&
+           ep.sends.started() - ep.sends.head() < min(ep.caps.max_send_wr / 2, ep.path.cwnd() / 8);
 }
 
 // Responses go first: the peer is waiting for them, and most cost little. Any step may fail the QP.
@@ -164,7 +169,7 @@ Instant Service::transmit(Run& run)
         notice_reply(run);
     if (!ep.failed())
         responder_.respond(run);
-    if (!ep.failed())
+    if (target_.in_use() && !ep.failed()) [[unlikely]]
         target_.transmit(run);
     if (!ep.failed())
         negotiation_.transmit(run);
@@ -175,16 +180,30 @@ Instant Service::transmit(Run& run)
 
     const Instant requests = min(min(ep.budget.timeout.at(), flight_.rnr_timer.at()),
                                  min(repairer_.deadline(ep.path), flight_.credits.deadline(run.now)));
-    const Instant tid = min(negotiation_.deadline(), min(initiator_.deadline(), target_.deadline()));
+    Instant tid = negotiation_.deadline();
+    if (initiator_.in_use() || target_.in_use()) [[unlikely]]
+        tid = min(tid, min(initiator_.deadline(), target_.deadline()));
     return min(min(requests, tid), min(responder_.deadline(), ep.path.deadline()));
+}
+
+// A fence, a local operation or a full window may come to wait for a late ACK after all.
+void Service::notice_waiting(const Run& run)
+{
+    const SendQueue& sends = run.ep.sends;
+    const bool waiting = !run.cut_short() && (sends.has_waiting() || sends[sends.started() - 1].done);
+    if (waiting && std::exchange(flight_.waited_for, flight_.unasked) != flight_.unasked)
+        responder_.piggyback().back_off();
 }
 
 void Service::transmit_requests(Run& run)
 {
-    repairer_.repair(run);
+    if (repairer_.active()) [[unlikely]]
+        repairer_.repair(run);
     send_requests(run, flight_, repairer_, initiator_, negotiation_.may_pad_requests() && run.ep.device.batching);
+    if (flight_.awaits_late_ack())
+        notice_waiting(run);
     repairer_.probe_if_silent(run);
-    if (!run.ep.failed())
+    if (initiator_.in_use() && !run.ep.failed()) [[unlikely]]
         initiator_.transmit(run);
     if (initiator_.disowned() && !run.ep.failed()) [[unlikely]]
         abandon_tid(run);

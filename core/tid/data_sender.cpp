@@ -127,7 +127,7 @@ void DataSender::transmit(Run& run)
         detector_.stop_probing();
     else if (was_idle)
         resume_probing(run.now);
-    else if (detector_.probe_due(run.now))
+    else if (detector_.probe_due(run.now, [&] { return run.may_work(); }))
         send_probe(run);
 }
 

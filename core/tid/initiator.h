@@ -31,6 +31,8 @@ public:
     void stop();
 
     void receive(Run& run, const Message& message);
+    // Until it is, it has nothing to transmit, and no deadline.
+    bool in_use() const { return writes_ || reads_; }
     void transmit(Run& run);
     Instant deadline() const;
     u32 packets_in_flight() const { return writes_ ? writes_->packets_in_flight() : 0; }

@@ -158,20 +158,20 @@ void Negotiation::end_peers(Run& run)
     run.count(hca_extension_fallbacks);
 }
 
-void Negotiation::transmit(Run& run)
+void Negotiation::send_owed(Run& run)
 {
-    if (answer_owed_) [[unlikely]] {
+    if (answer_owed_) {
         wire::Offer answer = make_offer(run.ep, wire::kGetResponse, *answer_owed_);
         answer.status = accepts_ && peer_version_ != 0 ? 0 : wire::kInvalidField;
         answer.version = peer_version_;
         if (send(run, answer))
             answer_owed_.reset();
     }
-    if (refusal_owed_) [[unlikely]] {
+    if (refusal_owed_) {
         (void)run.send(run.ep.packet_for_peer(kRefusal, {}), {.bytes = bytes_of(*refusal_owed_)});
         refusal_owed_.reset();
     }
-    if (again_.expire(run.now)) [[unlikely]]
+    if (again_.expire(run.now))
         ask(run);
 }
 

@@ -16,7 +16,11 @@ public:
 
     void begin();
     void receive(Run& run, const Packet& packet);
-    void transmit(Run& run);
+    void transmit(Run& run)
+    {
+        if (answer_owed_ || refusal_owed_ || again_.armed()) [[unlikely]]
+            send_owed(run);
+    }
     Instant deadline() const { return again_.at(); }
     // There is a use for an agreement. A peer that was silent may just not have been ready.
     void revive(Instant now);
@@ -35,6 +39,8 @@ public:
     }
     bool may_pad_requests() const { return own_version_ >= wire::kPaddingVersion; }
     bool may_pad_responses() const { return peer_version_ >= wire::kPaddingVersion; }
+    bool gets_late_acks() const { return own_version_ >= wire::kLateAckVersion; }
+    bool owes_late_acks() const { return peer_version_ >= wire::kLateAckVersion; }
     // Whether a SACK with this nonce is for us. One that is stands for an answer that was lost.
     bool accepts_sack(Run& run, u32 nonce);
 
@@ -52,6 +58,7 @@ private:
     void on_offer(Run& run, const wire::Offer& offer);
     void on_answer(Run& run, const wire::Offer& answer);
     void agree(Run& run, u16 version);
+    void send_owed(Run& run);
     void ask(Run& run);
 
     State state_ = State::kUnasked;

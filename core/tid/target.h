@@ -14,6 +14,8 @@ public:
     explicit Target(Negotiation& negotiation) : negotiation_(negotiation) {}
 
     void receive(Run& run, const Message& message);
+    // Until it is, it has nothing to transmit, and no deadline.
+    bool in_use() const { return writes_ || reads_; }
     void transmit(Run& run);
     Instant deadline() const;
     u32 packets_in_flight() const { return reads_ ? reads_->packets_in_flight() : 0; }

@@ -26,9 +26,9 @@ abi::Cqe encode(const hca_wc& wc)
     };
 }
 
-hca_wc decode(const abi::Cqe& cqe)
+void decode(const abi::Cqe& cqe, hca_wc& wc)
 {
-    hca_wc wc{};
+    wc = {};
     wc.wr_id = cqe.wr_id;
     wc.qpn = cqe.qpn;
     wc.length = cqe.length;
@@ -41,7 +41,6 @@ hca_wc decode(const abi::Cqe& cqe)
     wc.flags = static_cast<u8>(cqe.flags);
     if (cqe.service_level != 0)
         wc.ip_version = cqe.service_level == abi::kPacketIpv4 ? 4 : 6;
-    return wc;
 }
 
 // Makes a ring, and tells the provider how to map it.
@@ -84,7 +83,7 @@ u32 KernelCq::poll(std::span<hca_wc> out)
 {
     u32 count = 0;
     while (count < out.size() && ring_.look() == Fetched::kRequest) {
-        out[count++] = decode(ring_.take().snapshot<abi::Cqe>(0));
+        decode(ring_.take().snapshot<abi::Cqe>(0), out[count++]);
         ring_.release();
     }
     return count;

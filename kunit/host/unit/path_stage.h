@@ -10,13 +10,18 @@ constexpr u64 kMegabit = 1'000'000 / 8;  // In bytes a second.
 constexpr Connection kUsualConnection{
     .timeout = 14, .min_rnr_timer = 12, .max_rd_atomic = 128, .max_dest_rd_atomic = 128};
 
-// A link's filter, by which each end takes the other for the first release.
-inline Fate speak_first_version(Packet& packet)
+// For a link's filter, by which each end takes the other for an earlier release.
+inline Fate speak_version(u8 version, Packet& packet)
 {
     constexpr u32 kVersionOffset = 49;
     if (packet.opcode == (kUd | kSendOnly) && packet.payload.at(kVersionOffset) != 0)
-        packet.payload[kVersionOffset] = 1;
+        packet.payload[kVersionOffset] = version;
     return {};
+}
+
+inline Fate speak_first_version(Packet& packet)
+{
+    return speak_version(1, packet);
 }
 
 enum class Verb { kSend, kWrite, kRead, kWriteThenSend };

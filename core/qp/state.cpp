@@ -49,12 +49,13 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
 // Otherwise requests that were delivered long ago, by an adapter's standards, would be flushed.
 void Qp::wait_for_late_ack()
 {
-    constexpr Nanoseconds kPatience = 2 * kMillisecond;
+    constexpr Nanoseconds kPatience = 64 * kMillisecond;
     const auto awaits = [&] {
         const InGate gate{endpoint_};
-        return !endpoint_.failed() && service_->awaits_late_ack();
+        return endpoint_.failed() ? std::nullopt : service_->awaits_late_ack();
     };
-    for (const u64 until = env_now() + kPatience; awaits() && env_now() < until;)
+    const std::optional<Instant> since = awaits();
+    while (since && Instant{env_now()} < *since + kPatience && awaits() == since)
         env_pause();
 }
 

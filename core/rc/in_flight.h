@@ -88,6 +88,7 @@ struct InFlight {
     Psn acknowledged, next, sent, assigned;
     Psn unasked;     // The end of the latest message that has asked for no ACK.
     Psn waited_for;  // Likewise, of those whose ACK something has then had to wait for.
+    Instant unasked_at;
 
     u64 cursor = 0;  // An index in the send queue. No request before it holds `next`.
     Deadline rnr_timer;

@@ -135,8 +135,10 @@ private:
             if (std::exchange(needs_credit, false))
                 flight_.credits.begin_message();
             advance_to(after, ack_request);
-            if (unhurried)
+            if (unhurried) {
                 flight_.unasked = after;
+                flight_.unasked_at = run_.now;
+            }
             if (pausing)
                 break;
             if (end - after > 1 && after == flight_.sent)

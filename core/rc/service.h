@@ -19,7 +19,10 @@ public:
     void modified(Endpoint& ep, hca_qp_state previous) override;
     void stop() override;
     bool hasten() override { return responder_.hasten(); }
-    bool awaits_late_ack() const override { return flight_.awaits_late_ack(); }
+    std::optional<Instant> awaits_late_ack() const override
+    {
+        return flight_.awaits_late_ack() ? std::optional{flight_.unasked_at} : std::nullopt;
+    }
     void resume(Run& run) override;
     void receive(Run& run, Incoming& packets) override;
     Instant transmit(Run& run) override;

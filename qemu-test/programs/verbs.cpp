@@ -86,6 +86,23 @@ CASE(work_posted_after_an_error_is_flushed_unasked)
     link.client.run(send(buffer.sge()), IBV_WC_WR_FLUSH_ERR);
 }
 
+CASE(an_unsignalled_ping_pong_leaves_nothing_to_flush)
+{
+    const Link link{devices};
+    for (int round = 1; round <= 403; ++round) {
+        for (const auto& [from, to] : {std::pair{&link.client, &link.server}, {&link.server, &link.client}}) {
+            const bool signalled = round % 8 == 0;
+            to->receive({});
+            from->post(send({}).flags(signalled ? IBV_SEND_SIGNALED : 0));
+            to->recv_cq().expect();
+            if (round % 8 == 2 && round > 2)
+                from->send_cq().expect();
+        }
+    }
+    link.client.move_to(IBV_QPS_ERR);
+    link.client.send_cq().expect_empty();
+}
+
 CASE(a_qp_works_again_after_reset)
 {
     const Link link{devices};

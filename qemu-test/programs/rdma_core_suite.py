@@ -4,9 +4,11 @@
 usage: rdma_core_suite.py DIRECTORY DEVICE GID_INDEX ADDRESS ONLY WITHOUT
 """
 
+import gc
 import importlib
 import json
 import multiprocessing
+import os
 import re
 import sys
 import time
@@ -48,6 +50,9 @@ def outcome_of(test: unittest.TestCase) -> tuple[str, str]:
 
 def main(directory: str, device: str, gid_index: str, address: str, only: str, without: str) -> None:
     multiprocessing.set_start_method("fork")  # The tests assume it, and Python 3.14 has another default.
+    # pyverbs closes a context's objects through weak references, which the collector clears first. It then closes
+    # them after their context, and can crash. So cycles are never collected, not even on exit.
+    gc.disable()
     tests = load(Path(directory), device, gid_index, address)
     while tests:
         test = tests.pop(0)  # A test holds its verbs objects for as long as anything refers to it.
@@ -55,6 +60,7 @@ def main(directory: str, device: str, gid_index: str, address: str, only: str, w
         if re.search(only, name) and not (without and re.search(without, name)):
             started = time.monotonic()
             print("\noutcome", json.dumps([name, *outcome_of(test), time.monotonic() - started]), flush=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,16 @@ UD_SEND_ONLY = 0x64
 ORDERED = ("small_and_medium", "large", "overlapping_writes_land_in_order", "last_byte_is_written_last")
 
 
+@pytest.fixture
+def deep_backlog(guest):
+    """The receive backlog holds a whole window. At its usual 1,000 packets, a CPU that falls behind drops some."""
+    backlog = "/proc/sys/net/core/netdev_max_backlog"
+    guest.defer(f"echo {guest.run(f'cat {backlog}').stdout.strip()} >{backlog}")
+    guest.run(f"echo 16384 >{backlog}")
+
+
 @pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
-def test_only_lost_packets_are_sent_again(connect, link_type):
+def test_only_lost_packets_are_sent_again(deep_backlog, connect, link_type):
     """The negotiation's datagrams are spared: until one is repeated, its QP would go back N."""
     pair = connect(link_type, loss=2)
     for end in pair.ends:
@@ -35,12 +43,8 @@ def test_order_holds_through_loss_reordering_and_duplicates(guest, connect):
     assert guest.run("cat /sys/kernel/debug/softhca/*/objects").stdout.count("held_bytes 0") == 2
 
 
-def test_a_clean_link_carries_standard_packets(guest, connect):
-    """The timeout is long, so that an emulator's pause is not taken for a loss. The receive backlog holds a whole
-    window: at its usual 1,000 packets, a CPU that falls behind drops some."""
-    backlog = "/proc/sys/net/core/netdev_max_backlog"
-    guest.defer(f"echo {guest.run(f'cat {backlog}').stdout.strip()} >{backlog}")
-    guest.run(f"echo 16384 >{backlog}")
+def test_a_clean_link_carries_standard_packets(deep_backlog, connect):
+    """The timeout is long, so that an emulator's pause is not taken for a loss."""
     pair = connect(split=True)
     cases.run(pair, "transfers", "large")
     for counters in (end.counters() for end in pair.ends):

@@ -138,7 +138,8 @@ public:
     Endpoint& ep;
     const Instant now;
     const bool tracing;
-    const bool faulty;  // Whether the device has fault rules.
+    const bool would_overtake;  // See struct hca_run.
+    const bool faulty;          // Whether the device has fault rules.
     const Counters counters;
 
 private:

@@ -253,6 +253,12 @@ void Responder::respond(Run& run)
         return;
     if (was_unfinished && !held_.empty()) [[unlikely]]
         run.run_again();
+    // Any acknowledgement would tell the peer that the responses which it has overtaken are lost.
+    if (saved_.could_be_overtaken(run)) [[unlikely]] {
+        if (ack_owed_ || sack_.owed() || nak_owed_ != 0 || !fatal_.accepted())
+            run.run_again();
+        return;
+    }
     if ((sack_.owed() || (ack_owed_ && !held_.empty())) && fatal_.accepted() && nak_owed_ == 0) [[unlikely]] {
         if (repeated)
             send_sack(run);

@@ -5,6 +5,9 @@
 namespace softhca::rc {
 namespace {
 
+// A CPU that keeps its receive backlog waiting for longer must not silence the QP as well.
+constexpr Nanoseconds kLongestTransit = 32 * kMillisecond;
+
 // FLUSH and ATOMIC WRITE are answered like an empty READ.
 Sent send_response(Run& run, const SavedResponses::Response& response, Psn psn, Sealing sealing)
 {
@@ -114,7 +117,10 @@ std::optional<Sent> SavedResponses::repeat(Run& run, Psn psn)
     if (response.source.length != 0 && seal == nullptr)
         return Sent::kChanged;
     const Sent sent = send_response(run, response, psn, {seal, Sealing::Use::kVerify});
-    run.count(hca_repaired_responses, sent == Sent::kYes ? 1 : 0);
+    if (sent == Sent::kYes) {
+        run.count(hca_repaired_responses);
+        in_transit_until_ = run.now + kLongestTransit;
+    }
     return sent;
 }
 
@@ -155,6 +161,7 @@ std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
             }
             if (response.next == response.start)
                 response.serial = packets_sent_;
+            in_transit_until_ = run.now + kLongestTransit;
             ++packets_sent_;
             response.next += 1;
             if (response.end - response.next > 1 && !run.ep.pacer.limits())

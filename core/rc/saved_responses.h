@@ -45,6 +45,8 @@ public:
     std::optional<Response> transmit(Run& run);
     // Whether that last stopped at a page which is absent.
     bool lacks_page() const { return lacks_page_; }
+    // Whether this run's packets could arrive before responses that earlier runs have sent.
+    bool could_be_overtaken(const Run& run) const { return run.would_overtake && run.now < in_transit_until_; }
     // Sends one packet again. Nothing, if it is not one that has been sent.
     std::optional<Sent> repeat(Run& run, Psn psn);
     void forget_all();
@@ -55,6 +57,7 @@ private:
     bool is_still_queued(const Endpoint& ep, u64 index) const;
 
     Seals seals_;
+    Instant in_transit_until_;
     u64 packets_sent_ = 0;
     u64 replayed_at_ = 0;  // What `packets_sent_` was at the last replay.
     Array<Response> ring_;

@@ -99,13 +99,15 @@ static enum hrtimer_restart deadline_reached(struct hrtimer *timer)
 /* Returns whether a budget ran out. */
 static bool run_core(struct env_qp *gate, u32 send_budget)
 {
+	bool would_overtake = softhca_would_overtake(&gate->last_train);
 	struct hca_run run = {
 		.now = ktime_get_ns(),
 		.receive_budget = HCA_RECEIVE_BUDGET,
-		.send_budget = softhca_would_overtake(&gate->last_train) ? 0 : send_budget,
+		.send_budget = would_overtake ? 0 : send_budget,
 		.counters = this_cpu_ptr(gate->dev->counters)->value,
 		.scratch = this_cpu_ptr(scratch),
 		.tracing = softhca_tracing(),
+		.would_overtake = would_overtake,
 	};
 
 	rcu_read_lock();

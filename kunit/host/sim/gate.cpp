@@ -81,10 +81,11 @@ void Qp::run()
     hca_run run{
         .now = host.world.now(),
         .receive_budget = conditions.receive_budget,
-        .send_budget = conditions.send_budget,
+        .send_budget = conditions.would_overtake ? 0 : conditions.send_budget,
         .counters = host.counters.data(),
         .scratch = scratch,
         .tracing = conditions.tracing,
+        .would_overtake = conditions.would_overtake,
     };
     std::memset(scratch, kStaleByte, sizeof(scratch));
 

@@ -19,6 +19,7 @@ constexpr u32 kIpv6GidIndex = 0, kIpv4GidIndex = 1;
 // How the kernel treats the core. It can change at any time.
 struct Conditions {
     u32 send_budget = 256 * kKiB, receive_budget = 256 * kKiB;
+    bool would_overtake = false;
     u32 room = 64 * kKiB;     // The most that a reservation gets beyond its least.
     double busy = 0;          // The chance that a reservation fails.
     double local_drop = 0;    // The chance that the stack drops a train, and says so.

@@ -123,6 +123,27 @@ TEST(SelectiveRepeat, AProbeWaitsForARunThatMaySendData)
     EXPECT_EQ(timeouts(pair), 0U);
 }
 
+TEST(SelectiveRepeat, NoAcknowledgementOvertakesResponses)
+{
+    for (const bool with_gap : {false, true}) {
+        Pair pair{selective()};
+        const Region &here = pair.client.expose(kMtu), &there = pair.server.expose(kMtu);
+        EXPECT_TRUE(succeeded(pair.client.execute(read(here.sge(), there.at()))));
+        const u64 sent = pair.server.counter(hca_tx_packets);
+        pair.server.host.conditions.would_overtake = true;
+        if (with_gap)
+            pair.to_server.drop_next(kWriteOnly);
+        pair.client.qp.post(write(here.sge(), there.at()).unsignalled());
+        pair.client.qp.post(write(here.sge(), there.at()));
+        pair.world.run_for(10 * kMillisecond);
+        EXPECT_EQ(pair.server.counter(hca_tx_packets), sent);
+
+        // Responses that are older than that have arrived, or never will.
+        EXPECT_TRUE(succeeded(pair.client.send_cq.await()));
+        EXPECT_EQ(timeouts(pair), 0U);
+    }
+}
+
 TEST_P(WithAtomics, ALostAtomicOrItsAnswerIsRepairedAndRunsOnce)
 {
     for (const u8 opcode : {kFetchAdd, kAtomicAcknowledge}) {

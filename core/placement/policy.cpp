@@ -29,6 +29,7 @@ constexpr u32 kLeastTraps = 64;
 constexpr u32 kMostCountedTrials = 4;
 // Fewer do not pay for mapping the page and unmapping it.
 constexpr u32 kLeastBusyScans = 16;
+constexpr u32 kMostNaps = 4;
 
 constexpr hca_run_plan kInCaller{.send_budget = kCallerSendBudget, .place = HCA_IN_CALLER};
 constexpr hca_run_plan kInThread{.send_budget = kThreadSendBudget, .place = HCA_IN_THREAD, .waits = true};
@@ -141,13 +142,20 @@ bool hca_trap_tries_poller(hca_trap_history* history)
     const u32 traps = read_once(history->traps), trials = read_once(history->trials);
     const bool tries = traps >= kLeastTraps << 3 * trials;
     write_once(history->traps, tries ? 0 : traps + 1);
-    if (tries)
+    if (tries) {
         write_once(history->trials, min(trials + 1, kMostCountedTrials));
+        write_once(history->naps, 0);
+    }
     return tries;
 }
 
-void hca_poller_ends(hca_trap_history* history, uint32_t busy_scans)
+// It may have woken beside the process, or met a task that is soon done. After a nap it wakes on an idle CPU, if any.
+bool hca_poller_goes_on(hca_trap_history* history, uint32_t busy_scans)
 {
-    if (busy_scans >= kLeastBusyScans)
+    const bool paid = busy_scans >= kLeastBusyScans;
+    if (paid)
         write_once(history->trials, 0);
+    const u32 naps = paid ? 0 : read_once(history->naps) + 1;
+    write_once(history->naps, naps);
+    return naps <= kMostNaps;
 }

@@ -41,7 +41,7 @@ struct softhca_doorbell {
 	struct hrtimer nap;
 	struct work_struct poller;
 	struct hca_trap_history history;
-	bool on_trial; /* Traps would do, so the poller ends when its CPU is wanted. */
+	bool on_trial; /* Traps would do, so the poller ends unless it finds a CPU to itself. */
 
 	/* Keeps `context` for a fault, and for starting the poller, which runs only while there is one. */
 	struct rw_semaphore lock;
@@ -71,7 +71,7 @@ static bool doorbell_scan(struct hca_context *context)
 	return active;
 }
 
-/* Returns whether the context may still be active. */
+/* Returns whether it stopped because its CPU is wanted, and not because the context is idle. */
 static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context *context,
 			  u32 *busy_scans)
 {
@@ -86,7 +86,7 @@ static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context 
 		}
 		/* Waiting our turn behind a polling application would take whole time slices. */
 		if (!single_task_running())
-			return *busy_scans;
+			return true;
 		cond_resched();
 		cpu_relax();
 	}
@@ -98,16 +98,16 @@ static void doorbell_poll(struct work_struct *work)
 	struct softhca_doorbell *doorbell = container_of(work, struct softhca_doorbell, poller);
 	struct hca_context *context = READ_ONCE(doorbell->context);
 	u32 busy_scans = 0;
-	bool active;
+	bool displaced, goes_on;
 
 	if (!context)
 		return;
-	active = doorbell_spin(doorbell, context, &busy_scans);
-	if (READ_ONCE(doorbell->on_trial)) {
-		hca_poller_ends(&doorbell->history, busy_scans);
-		active = false;
-	}
-	if (!active) {
+	displaced = doorbell_spin(doorbell, context, &busy_scans);
+	if (READ_ONCE(doorbell->on_trial))
+		goes_on = hca_poller_goes_on(&doorbell->history, busy_scans);
+	else
+		goes_on = busy_scans;
+	if (!displaced || !goes_on) {
 		unmap_mapping_range(doorbell->mapping,
 				    (loff_t)doorbell_pgoff(doorbell) << PAGE_SHIFT, PAGE_SIZE, 1);
 		if (!doorbell_scan(context))

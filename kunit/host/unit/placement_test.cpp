@@ -120,13 +120,30 @@ TEST(Traps, ThePollerIsTriedEverMoreRarelyUntilItPays)
         u32 traps = 0;
         while (!hca_trap_tries_poller(&history))
             ++traps;
-        hca_poller_ends(&history, busy_scans);
+        hca_poller_goes_on(&history, busy_scans);
         return traps;
     };
     for (const u32 expected : {64, 512, 4096, 32'768, 262'144, 262'144})
         EXPECT_EQ(traps_until_trial(2), expected);
     traps_until_trial(1000);
     EXPECT_EQ(traps_until_trial(1000), 64U);
+}
+
+TEST(Traps, APollerThatFindsNoCpuToItselfEnds)
+{
+    hca_trap_history history{};
+    const auto naps_until_the_end = [&] {
+        u32 naps = 0;
+        while (naps < 100 && hca_poller_goes_on(&history, 1))
+            ++naps;
+        return naps;
+    };
+    EXPECT_EQ(naps_until_the_end(), 4U);
+    EXPECT_TRUE(hca_poller_goes_on(&history, 100));
+    EXPECT_EQ(naps_until_the_end(), 4U);
+    while (!hca_trap_tries_poller(&history)) {
+    }
+    EXPECT_EQ(naps_until_the_end(), 4U);
 }
 
 }  // namespace

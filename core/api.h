@@ -64,8 +64,10 @@ void hca_context_store(struct hca_context* context, uint32_t offset, uint64_t va
 uint64_t hca_context_load(struct hca_context* context, uint32_t offset);
 /* While the page is mapped: looks for work that was announced only by a store. True if there was any. */
 bool hca_context_scan(struct hca_context* context);
-/* Whether the process can tell a mapped page from one that traps by nothing but speed. */
-bool hca_context_polls_faithfully(struct hca_context* context);
+/* For each access that could be completed where it has trapped: whether to map the page instead, for a trial. */
+bool hca_context_tries_poller(struct hca_context* context);
+/* Whether that trial should go on. */
+bool hca_context_keeps_poller(struct hca_context* context);
 
 enum hca_instruction_set { HCA_X86_64, HCA_ARM64 };
 

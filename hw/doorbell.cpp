@@ -110,4 +110,16 @@ bool Doorbell::scan(u32 named)
     return unfinished || !tripped.all().empty();
 }
 
+std::optional<u32> Doorbell::count_posts()
+{
+    const Guard guard{lock_};
+    if (queues_ > kQueuesPerSweep)
+        return {};
+    u32 posts = 0;
+    const Watch* watch = sweep_;
+    for (u32 left = queues_; left != 0; --left, watch = watch->next_)
+        posts += watch->posts_.load(std::memory_order_relaxed);
+    return posts;
+}
+
 }  // namespace softhca

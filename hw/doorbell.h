@@ -8,6 +8,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "core/base/lock.h"
 #include "hw/qpn_table.h"
@@ -22,12 +23,15 @@ public:
 protected:
     ~Watch() = default;
 
+    void count_post() { posts_.store(posts_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
+
 private:
     friend class Doorbell;
 
     // Looks for news, under the doorbell's lock. Returns the QP that has to run for it, if any.
     virtual env_qp* trip() = 0;
 
+    std::atomic<u32> posts_ = 0;
     Watch* next_ = this;
     Watch* previous_ = this;
 };
@@ -45,8 +49,10 @@ protected:
     template <typename Fetch>
     void fetch_or_watch(const auto& position, Fetch fetch)
     {
-        if (fetch() || (start(position) && fetch()))
+        if (fetch() || (start(position) && fetch())) {
             at_.store(kNowhere, std::memory_order_relaxed);
+            count_post();
+        }
     }
 
 private:
@@ -72,6 +78,8 @@ public:
     void ring(u32 number);
     // See hca_context_scan(). `named` is from the last store since the previous scan, or zero.
     bool scan(u32 named);
+    // The requests that its queues have yielded, unless there are more queues than every scan reaches.
+    std::optional<u32> count_posts();
 
 private:
     class Tripped;

@@ -132,9 +132,16 @@ bool hca_context_scan(hca_context* context)
     return context->format->scan();
 }
 
-bool hca_context_polls_faithfully(hca_context* context)
+bool hca_context_tries_poller(hca_context* context)
 {
-    return context->format->polls_faithfully();
+    const std::optional<u32> posts = context->trial.wants_progress() ? context->format->pollable_posts() : std::nullopt;
+    return posts && context->trial.begins({Instant{env_now()}, *posts});
+}
+
+bool hca_context_keeps_poller(hca_context* context)
+{
+    const std::optional<u32> posts = context->format->pollable_posts();
+    return posts && context->trial.goes_on({Instant{env_now()}, *posts});
 }
 
 int hca_pd_create(hca_device* device, hca_context* context, env_call* call, hca_pd** pd)

@@ -5,6 +5,7 @@
 #include "core/api.h"
 #include "core/base/number_pool.h"
 #include "core/memory/registration.h"
+#include "core/placement/poller_trial.h"
 #include "core/qp/qp.h"
 
 struct hca_device : softhca::Allocated {
@@ -18,6 +19,7 @@ struct hca_device : softhca::Allocated {
 
 struct hca_context : softhca::Allocated {
     softhca::Owned<softhca::Context> format;
+    softhca::PollerTrial trial;
 };
 
 namespace softhca {

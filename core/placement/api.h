@@ -63,21 +63,6 @@ void hca_thread_queued(struct hca_run_history* history);
 struct hca_run_plan hca_thread_begins(struct hca_run_history* history);
 void hca_thread_ends(struct hca_run_history* history, bool unfinished);
 
-/* How one process's doorbell page has been used lately. It starts as zeroes. */
-struct hca_trap_history {
-    uint32_t traps;  /* Since the poller was last tried. */
-    uint32_t trials; /* Since one last paid. */
-    uint32_t naps;   /* That the poller has had to take since it began, or last paid. */
-};
-
-/* Whether an access that has trapped should have the page mapped, to try the poller. */
-bool hca_trap_tries_poller(struct hca_trap_history* history);
-/*
- * That poller has stopped spinning, after `busy_scans` that found work. If that is because its CPU is wanted, the result
- * says whether it should nap and then try again.
- */
-bool hca_poller_goes_on(struct hca_trap_history* history, uint32_t busy_scans);
-
 #ifdef __cplusplus
 }
 #endif

@@ -25,12 +25,6 @@ constexpr u32 kMostSingleDoorbellRuns = 2;
 constexpr u32 kLeastBackoff = 32;
 constexpr u32 kMostBackoff = 2048;
 
-constexpr u32 kLeastTraps = 64;
-constexpr u32 kMostCountedTrials = 4;
-// Fewer do not pay for mapping the page and unmapping it.
-constexpr u32 kLeastBusyScans = 16;
-constexpr u32 kMostNaps = 4;
-
 constexpr hca_run_plan kInCaller{.send_budget = kCallerSendBudget, .place = HCA_IN_CALLER};
 constexpr hca_run_plan kInThread{.send_budget = kThreadSendBudget, .place = HCA_IN_THREAD, .waits = true};
 
@@ -133,29 +127,4 @@ void hca_thread_ends(hca_run_history* history, bool unfinished)
         write_once(history->backoff, history->next_backoff);
         history->next_backoff = min(history->next_backoff * 8, kMostBackoff);
     }
-}
-
-// A poller with a CPU to itself answers sooner than a trap does, and one that shares a CPU far later. Only a trial
-// shows which it would be, so each that fails puts the next off eight times as long.
-bool hca_trap_tries_poller(hca_trap_history* history)
-{
-    const u32 traps = read_once(history->traps), trials = read_once(history->trials);
-    const bool tries = traps >= kLeastTraps << 3 * trials;
-    write_once(history->traps, tries ? 0 : traps + 1);
-    if (tries) {
-        write_once(history->trials, min(trials + 1, kMostCountedTrials));
-        write_once(history->naps, 0);
-    }
-    return tries;
-}
-
-// It may have woken beside the process, or met a task that is soon done. After a nap it wakes on an idle CPU, if any.
-bool hca_poller_goes_on(hca_trap_history* history, uint32_t busy_scans)
-{
-    const bool paid = busy_scans >= kLeastBusyScans;
-    if (paid)
-        write_once(history->trials, 0);
-    const u32 naps = paid ? 0 : read_once(history->naps) + 1;
-    write_once(history->naps, naps);
-    return naps <= kMostNaps;
 }

@@ -2,6 +2,8 @@
 // A queue format: its fixed facts, and how it makes queues for a process and for the kernel. Making one may sleep.
 #pragma once
 
+#include <optional>
+
 #include "core/limits.h"
 #include "core/queue/device_half.h"
 #include "core/queue/host_half.h"
@@ -116,7 +118,8 @@ public:
     virtual void store(u32 /*offset*/, u64 /*value*/) {}
     virtual u64 load(u32 /*offset*/) { return 0; }
     virtual bool scan() { return false; }
-    virtual bool polls_faithfully() const { return true; }
+    // How many sends the process has posted, if it could tell a poller from traps by nothing but their speed.
+    virtual std::optional<u32> pollable_posts() { return {}; }
 
 private:
     env_context* owner_;

@@ -46,6 +46,7 @@ public:
     Result<Owned<QueueMemory>> claim_memory(u64 address, u64 length, Call call) override;
     void store(u32 offset, u64 value) override;
     bool scan() override;
+    std::optional<u32> pollable_posts() override { return doorbell_.count_posts(); }
     // In user_queues.cpp. The provider gives the sizes of the rings that it has made, not the entries that it wants.
     Result<CqHalves> create_cq(CqSpec& spec) override;
     Result<QpHalves> create_qp(QpSpec& spec) override;

@@ -109,9 +109,6 @@ public:
         return doorbell_.scan(named);
     }
 
-    // On a mapped page the clock is only as new as the last scan.
-    bool polls_faithfully() const override { return false; }
-
 private:
     SharedMemory uar_, clock_info_;
     Doorbell doorbell_;

@@ -3,10 +3,10 @@
  * Hears stores to a doorbell page, at no cost while there are none.
  *
  * The page starts unmapped, so a store faults. The handler does what the instruction would have done,
- * and the page stays unmapped. If the instruction is not one that we know, or core/placement/ wants
- * a trial, the handler scans the context, maps the page and starts a poller. When the poller finds
- * the context idle, it unmaps the page and ends. No store goes unheard then either, because of two
- * orderings:
+ * and the page stays unmapped. If the instruction is not one that we know, or the core wants a trial,
+ * the handler scans the context, maps the page and starts a poller. When the poller finds the context
+ * idle, or its trial is over, it unmaps the page and ends. No store goes unheard then either, because
+ * of two orderings:
  *
  *  - The handler maps, and then starts the poller. So a mapped page always has a poll to come.
  *  - The poller unmaps, and then scans once more. Unmapping waits for the TLBs, so a store has
@@ -23,7 +23,7 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
-#include "core/placement/api.h"
+#include "core/api.h"
 #include "shim/compat.h"
 #include "shim/exec/doorbell.h"
 #include "shim/exec/trapped.h"
@@ -40,8 +40,7 @@ struct softhca_doorbell {
 	struct page *page;
 	struct hrtimer nap;
 	struct work_struct poller;
-	struct hca_trap_history history;
-	bool on_trial; /* Traps would do, so the poller ends unless it finds a CPU to itself. */
+	bool on_trial; /* The page was last mapped by choice. */
 
 	/* Keeps `context` for a fault, and for starting the poller, which runs only while there is one. */
 	struct rw_semaphore lock;
@@ -71,22 +70,24 @@ static bool doorbell_scan(struct hca_context *context)
 	return active;
 }
 
-/* Returns whether it stopped because its CPU is wanted, and not because the context is idle. */
-static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context *context,
-			  u32 *busy_scans)
+/* Returns whether the page should stay mapped. */
+static bool doorbell_spin(struct softhca_doorbell *doorbell, struct hca_context *context)
 {
 	u64 idle_at = ktime_get_ns() + DOORBELL_SPIN_NS;
+	bool on_trial = READ_ONCE(doorbell->on_trial), was_active = false;
 
 	while (READ_ONCE(doorbell->context)) {
 		if (doorbell_scan(context)) {
-			*busy_scans += *busy_scans != U32_MAX;
+			if (on_trial && !hca_context_keeps_poller(context))
+				break;
+			was_active = true;
 			idle_at = ktime_get_ns() + DOORBELL_SPIN_NS;
 		} else if (ktime_get_ns() >= idle_at) {
 			break;
 		}
 		/* Waiting our turn behind a polling application would take whole time slices. */
 		if (!single_task_running())
-			return true;
+			return on_trial ? hca_context_keeps_poller(context) : was_active;
 		cond_resched();
 		cpu_relax();
 	}
@@ -97,17 +98,10 @@ static void doorbell_poll(struct work_struct *work)
 {
 	struct softhca_doorbell *doorbell = container_of(work, struct softhca_doorbell, poller);
 	struct hca_context *context = READ_ONCE(doorbell->context);
-	u32 busy_scans = 0;
-	bool displaced, goes_on;
 
 	if (!context)
 		return;
-	displaced = doorbell_spin(doorbell, context, &busy_scans);
-	if (READ_ONCE(doorbell->on_trial))
-		goes_on = hca_poller_goes_on(&doorbell->history, busy_scans);
-	else
-		goes_on = busy_scans;
-	if (!displaced || !goes_on) {
+	if (!doorbell_spin(doorbell, context)) {
 		unmap_mapping_range(doorbell->mapping,
 				    (loff_t)doorbell_pgoff(doorbell) << PAGE_SHIFT, PAGE_SIZE, 1);
 		if (!doorbell_scan(context))
@@ -170,8 +164,7 @@ static vm_fault_t doorbell_fault(struct vm_fault *vmf)
 	down_read(&doorbell->lock);
 	if (!doorbell->context || !softhca_trapped_move(vmf, &move))
 		result = doorbell_map(doorbell, vmf, false);
-	else if (hca_trap_tries_poller(&doorbell->history) &&
-		 hca_context_polls_faithfully(doorbell->context))
+	else if (hca_context_tries_poller(doorbell->context))
 		result = doorbell_map(doorbell, vmf, true);
 	else
 		result = doorbell_complete(doorbell->context, offset_in_page(vmf->real_address), &move);

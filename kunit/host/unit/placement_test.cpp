@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // Where a QP is told to run, for each kind of work and each pattern of posting.
 #include "core/placement/api.h"
+#include "core/placement/poller_trial.h"
 #include "kunit/host/unit/suite.h"
 
 namespace sim {
@@ -113,37 +114,57 @@ TEST_F(Placement, AProcessThatStreamsKeepsItsThread)
     }
 }
 
-TEST(Traps, ThePollerIsTriedEverMoreRarelyUntilItPays)
+class Trial : public testing::Test {
+protected:
+    static constexpr Time kTrapped = 80 * kMicrosecond;
+
+    // How many posts trap, each after `gap`, before the poller is tried.
+    u32 trap(Time gap = kTrapped)
+    {
+        u32 posts = 1;
+        for (post(gap); posts < kMost && !(trial.wants_progress() && trial.begins(progress)); ++posts)
+            post(gap);
+        return posts;
+    }
+
+    // How many it then serves.
+    u32 poll(Time gap)
+    {
+        u32 posts = 1;
+        for (post(gap); posts < kMost && trial.goes_on(progress); ++posts)
+            post(gap);
+        return posts;
+    }
+
+    void post(Time gap) { progress = {progress.now + gap, progress.posts + 1}; }
+
+    static constexpr u32 kMost = 1'000'000;
+    World world;
+    softhca::PollerTrial trial;
+    softhca::PollerTrial::Progress progress{.posts = ~0U - 100};
+};
+
+TEST_F(Trial, ASlowerPollerEndsSoonAndIsTriedEverMoreRarely)
 {
-    hca_trap_history history{};
-    const auto traps_until_trial = [&](u32 busy_scans) {
-        u32 traps = 0;
-        while (!hca_trap_tries_poller(&history))
-            ++traps;
-        hca_poller_goes_on(&history, busy_scans);
-        return traps;
-    };
-    for (const u32 expected : {64, 512, 4096, 32'768, 262'144, 262'144})
-        EXPECT_EQ(traps_until_trial(2), expected);
-    traps_until_trial(1000);
-    EXPECT_EQ(traps_until_trial(1000), 64U);
+    for (const u32 traps : {64, 288, 2080, 16'416, 131'104, 131'104}) {
+        EXPECT_EQ(trap(), traps);
+        EXPECT_LT(poll(5 * kTrapped), 10U);
+    }
 }
 
-TEST(Traps, APollerThatFindsNoCpuToItselfEnds)
+TEST_F(Trial, AFasterPollerStaysUntilItSlowsDown)
 {
-    hca_trap_history history{};
-    const auto naps_until_the_end = [&] {
-        u32 naps = 0;
-        while (naps < 100 && hca_poller_goes_on(&history, 1))
-            ++naps;
-        return naps;
-    };
-    EXPECT_EQ(naps_until_the_end(), 4U);
-    EXPECT_TRUE(hca_poller_goes_on(&history, 100));
-    EXPECT_EQ(naps_until_the_end(), 4U);
-    while (!hca_trap_tries_poller(&history)) {
-    }
-    EXPECT_EQ(naps_until_the_end(), 4U);
+    trap();
+    EXPECT_EQ(poll(kTrapped * 3 / 4), kMost);
+    EXPECT_LT(poll(5 * kTrapped), 20U);
+    EXPECT_EQ(trap(), 64U);
+}
+
+TEST_F(Trial, AProcessThatSetsItsOwnPaceKeepsNoPoller)
+{
+    EXPECT_EQ(trap(2 * kMillisecond), kMost);
+    trap();
+    EXPECT_LT(poll(kTrapped), 2000U);
 }
 
 }  // namespace

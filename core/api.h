@@ -229,7 +229,8 @@ struct hca_run {
     uint64_t* counters;      /* HCA_COUNTERS device-wide counters that nothing else writes meanwhile. */
     void* scratch;           /* HCA_SCRATCH_BYTES, 64-byte aligned, likewise. */
     bool tracing;
-    bool would_overtake; /* What is sent now could arrive before earlier trains. There is then no send budget. */
+    bool vectors_are_cheap; /* No process's vector registers would have to be saved. */
+    bool would_overtake;    /* What is sent now could arrive before earlier trains. There is then no send budget. */
 
     /* Results. Whether arrivals remain is for the caller to see. */
     bool more;         /* There is work that the send budget did not cover. */

@@ -8,7 +8,8 @@ Run::Run(Endpoint& endpoint, const hca_run& given)
     : ep(endpoint), now{given.now}, tracing(given.tracing), would_overtake(given.would_overtake),
       faulty(ep.device.faults.armed()), counters(ep.counters, given.counters),
       scratch_(*static_cast<Scratch*>(given.scratch)), budget_(given.send_budget),
-      receive_budget_(given.receive_budget), memory(ep.device.keys, ep.serial, ep.key_refusal, ep.paging, now),
+      receive_budget_(given.receive_budget), vector(given.vectors_are_cheap),
+      memory(ep.device.keys, ep.serial, ep.key_refusal, ep.paging, now),
       writer({ep.owner, ep.next_ip_id, ep.outgoing_seeds, ep.device.batching, tracing}, vector, counters),
       completions(ep, scratch_.completions, counters, tracing)
 {

@@ -53,8 +53,6 @@ public:
     void transmit()
     {
         SendQueue& sends = ep_.sends;
-        if (ep_.state() == HCA_RTS)
-            fetch_sends(run_);
         if (sends.empty())
             return;
         while (!ep_.failed() && !flight_.rnr_timer.armed() && room() != 0) {

@@ -8,7 +8,8 @@
 
 namespace softhca::rc {
 
-// Sends from `flight.next` on, as far as the window, the peer's credits and the run's budget allow.
+// Sends from `flight.next` on, as far as the window, the peer's credits and the run's budget allow. The run has
+// fetched what was posted.
 void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad);
 
 // Asks for the responses from `psn` to `end` of a READ, an atomic, a FLUSH or an ATOMIC WRITE. A bad buffer marks the

@@ -135,7 +135,6 @@ void Service::notice_reply(Run& run)
 {
     Piggyback& piggyback = responder_.piggyback();
     SendQueue& sends = run.ep.sends;
-    fetch_sends(run);
     if (!sends.has_waiting())
         return;
     SendEntry& entry = sends[sends.started()];
@@ -165,8 +164,11 @@ Instant Service::transmit(Run& run)
     // A peer may post its receive only once its own send has completed, and then a reply with the ACK is too soon.
     if (flight_.after_rnr_nak || (ep.state() == HCA_RTS && ep.attr.rnr_retry == 0)) [[unlikely]]
         responder_.piggyback().give_up();
-    if (responder_.piggyback().awaits_reply() && ep.state() == HCA_RTS)
-        notice_reply(run);
+    if (ep.state() == HCA_RTS) {
+        fetch_sends(run);
+        if (responder_.piggyback().awaits_reply())
+            notice_reply(run);
+    }
     if (!ep.failed())
         responder_.respond(run);
     if (target_.in_use() && !ep.failed()) [[unlikely]]

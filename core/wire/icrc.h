@@ -10,12 +10,13 @@ namespace softhca {
 // Borrows the vector registers when a run first has enough bytes to pay for them.
 class VectorUnit : Immovable {
 public:
-    VectorUnit() = default;
+    // Fewer bytes pay for them if they are `cheap`: see struct hca_run.
+    explicit VectorUnit(bool cheap = false) : worthwhile_bytes_(cheap ? kLeastCheapBytes : kWorthwhileBytes) {}
     ~VectorUnit() { release(); }
 
     env_vector for_bytes(size_t bytes)
     {
-        if (!asked_ && (bytes >= kWorthwhileBytes || ++short_inputs_ == kWorthwhileInputs)) {
+        if (!asked_ && (bytes >= worthwhile_bytes_ || ++short_inputs_ == kWorthwhileInputs)) {
             asked_ = true;
             granted_ = env_vector_begin();
         }
@@ -33,8 +34,10 @@ public:
 
 private:
     static constexpr size_t kWorthwhileBytes = 192;
+    static constexpr size_t kLeastCheapBytes = 48;
     static constexpr u32 kWorthwhileInputs = 8;
 
+    const size_t worthwhile_bytes_;
     env_vector granted_ = ENV_VECTOR_NONE;
     u32 short_inputs_ = 0;
     bool asked_ = false;

@@ -107,6 +107,7 @@ static bool run_core(struct env_qp *gate, u32 send_budget)
 		.counters = this_cpu_ptr(gate->dev->counters)->value,
 		.scratch = this_cpu_ptr(scratch),
 		.tracing = softhca_tracing(),
+		.vectors_are_cheap = current->flags & PF_KTHREAD,
 		.would_overtake = would_overtake,
 	};
 

@@ -85,6 +85,7 @@ void Qp::run()
         .counters = host.counters.data(),
         .scratch = scratch,
         .tracing = conditions.tracing,
+        .vectors_are_cheap = conditions.cheap_vectors,
         .would_overtake = conditions.would_overtake,
     };
     std::memset(scratch, kStaleByte, sizeof(scratch));

@@ -28,7 +28,8 @@ struct Conditions {
     u32 piece_bytes = 0;      // Unless it is zero, arrivals are cut into pieces of 1 to this many bytes.
     u32 inbox_trains = 4096;  // A QP with this many waiting loses the next.
     Time wake_jitter = 0;     // A QP that is woken runs up to this much later.
-    bool scalar = false;      // No vector instructions.
+    bool cheap_vectors = true;
+    bool scalar = false;  // No vector instructions.
     bool tracing = true;
 };
 

@@ -169,6 +169,7 @@ void spoil(Host& host, Random& random)
                        .local_drop = random.pick({0.0, 0.01}),
                        .piece_bytes = random.pick({0U, 3000U}),
                        .wake_jitter = random.pick<Time>({0, 50 * kMicrosecond}),
+                       .cheap_vectors = random.chance(0.5),
                        .scalar = random.chance(0.2),
                        .tracing = random.chance(0.3)};
 }

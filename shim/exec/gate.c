@@ -79,20 +79,40 @@ void env_qp_wake(struct env_qp *gate)
 }
 
 /* Most deadlines move away before they come, so the timer is only ever brought forward. */
-static void set_deadline(struct env_qp *gate, u64 deadline)
+static void bring_timer_forward(struct env_qp *gate, u64 deadline)
 {
+	unsigned long flags;
+
 	if (deadline >= READ_ONCE(gate->timer_at) || test_bit(GATE_CLOSING, &gate->flags))
 		return;
-	WRITE_ONCE(gate->timer_at, deadline);
-	hrtimer_start(&gate->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS);
+	raw_spin_lock_irqsave(&gate->timer_lock, flags);
+	if (deadline < gate->timer_at) {
+		WRITE_ONCE(gate->timer_at, deadline);
+		hrtimer_start(&gate->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS);
+	}
+	raw_spin_unlock_irqrestore(&gate->timer_lock, flags);
 }
 
-static enum hrtimer_restart deadline_reached(struct hrtimer *timer)
+static void set_deadline(struct env_qp *gate, u64 deadline)
+{
+	/* Either the timer's handler sees the deadline, or we see that the timer has stopped. */
+	smp_store_mb(gate->deadline, deadline);
+	bring_timer_forward(gate, deadline);
+}
+
+static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
 	struct env_qp *gate = container_of(timer, struct env_qp, timer);
+	u64 deadline;
 
-	WRITE_ONCE(gate->timer_at, HCA_NEVER);
-	env_qp_wake(gate);
+	raw_spin_lock(&gate->timer_lock);
+	smp_store_mb(gate->timer_at, HCA_NEVER); /* Pairs with set_deadline(). */
+	raw_spin_unlock(&gate->timer_lock);
+	deadline = READ_ONCE(gate->deadline);
+	if (deadline <= ktime_get_ns())
+		env_qp_wake(gate);
+	else
+		bring_timer_forward(gate, deadline);
 	return HRTIMER_NORESTART;
 }
 
@@ -172,8 +192,9 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 	gate->dev = dev;
 	gate->qp = qp;
 	gate->timer_at = HCA_NEVER;
+	raw_spin_lock_init(&gate->timer_lock);
 	spin_lock_init(&gate->lock);
-	hrtimer_setup(&gate->timer, deadline_reached, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+	hrtimer_setup(&gate->timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	return gate;
 }
 

@@ -56,6 +56,8 @@ struct env_qp {
 	struct work_struct softirq_work;
 	struct work_struct thread_work;
 	struct softhca_watched watched; /* By `cpu`, while it is handed over. */
+	u64 deadline; /* By when the last run wanted the next. */
+	raw_spinlock_t timer_lock; /* For setting the timer, and `timer_at` with it. */
 	struct hrtimer timer;
 	u64 timer_at;
 

@@ -32,7 +32,7 @@ STANDS_ON: dict[str, tuple[str, ...]] = {
     "ud": ("endpoint",),
     "rc": ("tid",),
     "qp": ("rc", "uc", "ud"),
-    "entry": ("qp",),
+    "entry": ("qp", "placement"),
 }
 
 

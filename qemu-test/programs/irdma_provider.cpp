@@ -33,6 +33,7 @@ CASE(garbage_in_a_ring_fails_only_its_qp)
     const Link victim{devices, kOptions};
     const std::span<uint8_t> send_ring = registered.back();
     std::memset(send_ring.data(), 0xff, 256);
+    bystander.client.run(write({}, {}));
     // No doorbell announces it, so the QP finds it when a packet has it run.
     victim.server.post(write({}, {}));
     CHECK(eventually([&] { return victim.client.state() == IBV_QPS_ERR; }));

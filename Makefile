@@ -2,7 +2,7 @@
 # The project's commands; `make help` lists them. Kbuild says how the module itself is built.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-PYTHON := PYTHONPATH=$(CURDIR)/qemu-test /usr/bin/python3
+PYTHON := PYTHONPATH=$(CURDIR)/qemu-test:$(CURDIR)/scripts /usr/bin/python3
 KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR)
 RELEASE = $(or $(shell cut -s -d'"' -f2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null), \
 	$(error softhca: no kernel headers in $(KDIR): install them, or set KDIR))

@@ -13,7 +13,7 @@ from bench.drivers import DRIVERS, SIW_SOURCES, Driver, Link
 from bench.report import Line
 from bench.rows import ROWS, Row
 from rig import Guest, Machine, Pair, artifacts
-from rig.machine import accelerator, kernel_name
+from softhca_run.vm.machine import accelerator, kernel_name
 
 
 def _parse() -> argparse.Namespace:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rig import Endpoint, Pair, artifacts, nvme, perftest
-from rig.channel import Result
+from softhca_run.vm.channel import Result
 
 Figures = tuple[float | None, ...]
 Measure = Callable[[Pair, int], Figures]

@@ -16,7 +16,8 @@ from bench import transport
 from bench.drivers import Link
 from bench.measures import MIB, Crossing, Figures, Measure
 from bench.rows import SPEED, Figure, Row
-from rig import Guest, Pair, artifacts, console
+from rig import Guest, Pair, artifacts
+from softhca_run.vm import console
 
 PROFILE_LINES = 40
 profiling = False

@@ -4,8 +4,8 @@
 import re
 
 from rig import artifacts
-from rig.channel import Process
 from rig.pair import Pair
+from softhca_run.vm.channel import Process
 
 
 def names(program: str) -> list[str]:

@@ -5,8 +5,8 @@ import sys
 
 from rig import pair, perftest
 from rig.guest import Guest
-from rig.machine import Machine, accelerator
-from rig.session import in_fresh_guest
+from softhca_run.vm.machine import Machine, accelerator
+from softhca_run.vm.session import in_fresh_guest
 
 
 def _show(guest: Guest) -> int:
@@ -26,7 +26,7 @@ def _show(guest: Guest) -> int:
 def main() -> int:
     machine = Machine()
     print(f"Building softhca for the {machine.kernel} kernel and booting it...", flush=True)
-    return in_fresh_guest(machine, _show)
+    return in_fresh_guest(Guest, machine, _show)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import ipaddress
 import json
 from dataclasses import dataclass
 
-from rig.channel import Process, Result
 from rig.guest import Guest
+from softhca_run.vm.channel import Process, Result
 
 LINK_TYPES = ("softhca", "softhca-t4", "softhca-irdma", "softhca-mlx5")
 PROVIDERS = {"softhca": "rxe", "softhca-t4": "cxgb4", "softhca-irdma": "irdma", "softhca-mlx5": "mlx5",

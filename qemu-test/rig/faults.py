@@ -5,8 +5,8 @@ import contextlib
 import shlex
 from collections.abc import Iterator
 
-from rig.channel import Result
 from rig.endpoint import Endpoint
+from softhca_run.vm.channel import Result
 
 
 def path(end: Endpoint) -> str:

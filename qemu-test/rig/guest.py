@@ -1,35 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A running guest: its commands, its modules, its kernel log and the way back to a clean state."""
+"""A guest that tests share: softhca-run's, with a way back to a clean state. It can also be User-Mode Linux."""
 
-import contextlib
-import itertools
 import os
-import re
-import shlex
 import signal
 import socket
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
-from rig import artifacts, console
-from rig.channel import Channel, CommandFailed, GuestDied, Process, Result
-from rig.machine import Machine, command_line
-
-BOOT_ATTEMPTS = 3
-SYNC_LINE = re.compile(r"^.*rig: sync \d+\n", re.MULTILINE)
-
-PREPARE = """
-modprobe -a rdma_ucm ib_umad veth configfs
-mount -t configfs config /sys/kernel/config
-chmod 666 /dev/infiniband/rdma_cm
-echo 7 >/proc/sys/kernel/printk
-[ ! -d /proc/sys/net/ipv6 ] || { echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad; echo ipv6; }
-"""
+from rig import uml
+from softhca_run.vm import guest
+from softhca_run.vm.channel import CommandFailed
+from softhca_run.vm.machine import Machine
 
 # Devices go first, since deleting a namespace finishes in the background and would leave the module busy.
 RESTORE = """
@@ -47,129 +27,30 @@ done
 """
 
 
-class Guest:
-    """Time limits are in seconds, and are stretched by Machine.patience."""
-
+class Guest(guest.Guest):
     def __init__(self, machine: Machine = Machine(), cable: socket.socket | None = None) -> None:
-        self.machine = machine
-        self.repeatable = True  # Whether its work could start again in another guest.
         self._deferred: list[str] = []
-        self._syncs = itertools.count()
-        for attempts_left in reversed(range(BOOT_ATTEMPTS)):
-            try:
-                self._boot(cable)
-                return
-            except AssertionError as failure:
-                self.close()
-                if not (attempts_left and self.hit_emulator_fault()):
-                    raise GuestDied(f"{failure}\n{self.console()}") from None
-                print("rig: the emulator's int3 fault hit a booting guest; booting again", file=sys.stderr)
+        super().__init__(machine, cable)
 
-    def _boot(self, cable: socket.socket | None) -> None:
-        directory = Path(tempfile.mkdtemp(dir=artifacts.scratch()))
-        directory.chmod(0o755)
-        (directory / "console").touch()
-        self.share = directory / "share"  # The same writable directory on the host and in the guest.
-        self._console = console.Console(directory / "console")
-        ours, theirs = socket.socketpair()
-        with theirs:
-            command = command_line(self.machine, directory, theirs.fileno(), cable.fileno() if cable else None)
-            self._qemu = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", *command],
-                                          stdin=None if self.machine.terminal else subprocess.DEVNULL,
-                                          start_new_session=not self.machine.terminal,  # Ctrl-C is for us alone.
-                                          pass_fds=[end.fileno() for end in (theirs, cable) if end])
-        self._channel = Channel(ours, self.machine.patience)
-        self._channel.wait_for_agent(120)
-        self.has_ipv6 = "ipv6" in self.run(PREPARE).stdout
-        self.check()
-        self._console.forget()
-
-    def __enter__(self) -> "Guest":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def pid(self) -> int:
-        return self._qemu.pid
-
-    @property
-    def alive(self) -> bool:
-        return self._qemu.poll() is None
+    def _command_line(self, directory: Path, agent_fd: int, cable_fd: int | None) -> list[str]:
+        if self.machine.kernel == "uml":
+            return uml.command_line(self.machine.memory_mib, directory, agent_fd)
+        return super()._command_line(directory, agent_fd, cable_fd)
 
     def close(self) -> None:
-        if self.machine.terminal and self.alive:
-            # QEMU restores the terminal's settings only if it exits by itself.
-            with contextlib.suppress(GuestDied, subprocess.TimeoutExpired):
-                self.start("echo b >/proc/sysrq-trigger")
-                self._qemu.wait(10)
         if self.machine.kernel == "uml" and self.alive:
             os.killpg(self.pid, signal.SIGKILL)  # Each of its processes is one of the host's.
-        self._qemu.kill()
-        self._qemu.wait()
-
-    def start(self, command: str, namespace: str | None = None,
-              echo: tuple[BinaryIO, BinaryIO] | None = None, fed: bool = False) -> Process:
-        """Starts a /bin/sh script, as root and under `set -e`, in a network namespace if one is named."""
-        script = f"set -e; {command.strip()}"
-        process = self._channel.spawn(f"exec ip netns exec {namespace} sh -c {shlex.quote(script)}" if namespace
-                                      else script, echo, fed)
-        process.command = command.strip()
-        return process
-
-    def run(self, command: str, namespace: str | None = None, timeout: float = 60, check: bool = True) -> Result:
-        __tracebackhide__ = True
-        return self.start(command, namespace).wait(timeout, check)
-
-    def wait_until(self, condition: str, namespace: str | None = None, timeout: float = 20) -> Result:
-        """Repeats a shell command until it succeeds."""
-        __tracebackhide__ = True
-        return self.run(f"until {condition}; do sleep 0.1; done", namespace, timeout)
+        super().close()
 
     def defer(self, command: str) -> None:
         """Has `reset` run a command. The last to be deferred runs first, while devices still exist."""
         self._deferred.append(command)
-
-    def load(self, parameters: Mapping[str, object] | None = None, kunit: bool = False, timeout: float = 60) -> None:
-        """Builds and loads softhca.ko. It is an error to ask for parameters when it is loaded already."""
-        module = artifacts.module(self.machine.kernel, kunit)
-        settings = " ".join(f"{name}={value}" for name, value in (parameters or {}).items())
-        script = f"modprobe -a ib_core {' '.join(module.dependencies)}; insmod {module.path} {settings}"
-        self.run(script if settings or kunit else f"[ -d /sys/module/softhca ] || {{ {script}; }}", timeout=timeout)
 
     def only_providers(self, *providers: str) -> None:
         """Leaves libibverbs with just these providers, such as "rxe", "cxgb4" or "irdma"."""
         self.run("mount -t tmpfs providers /etc/libibverbs.d\n" + "\n".join(
             f"echo driver {name} >/etc/libibverbs.d/{name}.driver" for name in providers))
         self.defer("umount /etc/libibverbs.d")
-
-    def console(self) -> str:
-        """What the kernel has printed since the last reset, with C++ names made readable."""
-        return console.demangled(SYNC_LINE.sub("", self._console.read()))
-
-    def log(self) -> str:
-        """Like `console`, but first waits for messages that are still on their way."""
-        line = f"rig: sync {next(self._syncs)}"
-        self.run(f"echo '<4>{line}' >/dev/kmsg", timeout=30)
-        deadline = time.monotonic() + 30 * self.machine.patience
-        while f"{line}\n" not in self._console.read():
-            if time.monotonic() > deadline or not self.alive:
-                raise GuestDied("the guest's console has stopped")
-            time.sleep(0.02)
-        return self.console()
-
-    def check(self) -> None:
-        """Raises KernelTrouble if the kernel has complained since the last reset, and GuestDied if it is gone."""
-        __tracebackhide__ = True
-        try:
-            self.log()
-        finally:
-            if line := console.first_trouble(self._console.read()):
-                raise console.KernelTrouble(f"the kernel reported trouble: {line}") from None
-
-    def hit_emulator_fault(self) -> bool:
-        return console.is_emulator_fault(self._console.read())
 
     def reset(self) -> None:
         """Ends every command and removes all devices, namespaces and RDMA drivers. Closes a guest that resists."""

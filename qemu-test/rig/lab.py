@@ -8,9 +8,9 @@ import signal
 from dataclasses import dataclass
 
 from rig import artifacts
-from rig.channel import CommandFailed, Process
 from rig.endpoint import PROVIDERS, Endpoint
 from rig.guest import Guest
+from softhca_run.vm.channel import CommandFailed, Process
 
 ALL_STEPS = ("rc", "uc", "ud", "multicast", "cm")
 

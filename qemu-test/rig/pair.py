@@ -4,9 +4,9 @@
 import re
 from dataclasses import dataclass
 
-from rig.channel import CommandFailed, Process, Result
 from rig.endpoint import IN_TREE_MODULES, PROVIDERS, Endpoint
 from rig.guest import Guest
+from softhca_run.vm.channel import CommandFailed, Process, Result
 
 PLACEHOLDER = re.compile(r"\{(device|gid|address|peer|netdev)\}")
 SWITCH = "switch"  # The namespace of the bridge that carries netem.

@@ -5,8 +5,8 @@ import re
 import warnings
 from dataclasses import dataclass
 
-from rig.channel import CommandFailed, Result
 from rig.pair import Pair
+from softhca_run.vm.channel import CommandFailed, Result
 
 ROW = re.compile(r"^ *\d+ +\d+(?:[ \t]+[-\d.]+|[ \t]+-?(?:inf|nan))+[ \t]*$", re.MULTILINE)
 NOBODY_LISTENS = "RDMA_CM_EVENT_REJECTED; error: 8."

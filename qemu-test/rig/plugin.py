@@ -14,7 +14,7 @@ from _pytest.runner import runtestprotocol
 
 from rig import artifacts, pair
 from rig.guest import Guest
-from rig.machine import Machine, kernel_name
+from softhca_run.vm.machine import Machine, kernel_name
 
 ATTEMPTS = 3
 IDLE_GUESTS = pytest.StashKey[dict[Machine, Guest]]()

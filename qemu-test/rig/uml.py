@@ -7,8 +7,9 @@ import shutil
 from pathlib import Path
 
 from rig import artifacts
-from rig.initramfs import BOOT
+from softhca_run.vm.initramfs import BOOT
 
+INIT = Path(__file__).with_name("uml-init")
 NOP = b"\x90"
 
 
@@ -38,5 +39,5 @@ def command_line(memory_mib: int, directory: Path, agent_fd: int) -> list[str]:
     image, agent = _programs()
     return ["sh", "-c", 'exec "$@" >>"$0" 2>&1', str(directory / "console"), str(image), f"mem={memory_mib}M",
             f"uml_dir={directory}", "rootfstype=hostfs", "ro", "con=null", "con0=null,fd:1",
-            f"con1=fd:{agent_fd},fd:{agent_fd}", "printk.devkmsg=on", f"init={BOOT / 'uml-init'}", "--",
+            f"con1=fd:{agent_fd},fd:{agent_fd}", "printk.devkmsg=on", f"init={INIT}", "--",
             str(agent), str(artifacts.kernel("uml").directory)]

@@ -8,14 +8,14 @@ import re
 import signal
 import sys
 
-from rig import artifacts
-from rig.channel import Process
 from rig.guest import Guest
-from rig.machine import Machine
-from rig.session import RIG_FAILED, in_fresh_guest
 from runner import command, report
 from runner.network import BadOption, Network
 from runner.options import NO_TRAFFIC, TIMED_OUT, parse
+from softhca_run.vm import artifacts
+from softhca_run.vm.channel import Process
+from softhca_run.vm.machine import Machine
+from softhca_run.vm.session import RIG_FAILED, in_fresh_guest
 
 GRACE_SECONDS = 5
 
@@ -97,7 +97,7 @@ def main(program: str, arguments: list[str]) -> int:
     try:
         if options.pcap:
             artifacts.on_host(artifacts.ROOT / "scripts/install-packages", "capture", show_progress=True)
-        verdict.status = in_fresh_guest(_machine(options), work, with_module=options.format != "in-tree-rxe")
+        verdict.status = in_fresh_guest(Guest, _machine(options), work, with_module=options.format != "in-tree-rxe")
     except (BadOption, artifacts.BuildFailed) as mistake:
         print(f"{program}: {mistake}", file=sys.stderr)
         verdict = report.Report(2 if isinstance(mistake, BadOption) else RIG_FAILED, str(mistake))

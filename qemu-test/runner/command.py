@@ -10,9 +10,9 @@ import signal
 import sys
 import threading
 
-from rig.channel import MOST_INPUT_BYTES, GuestDied, Process
 from rig.guest import Guest
 from runner import mpi
+from softhca_run.vm.channel import MOST_INPUT_BYTES, GuestDied, Process
 
 
 def _environment(options: argparse.Namespace) -> dict[str, str]:

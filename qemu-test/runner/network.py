@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rig import faults, pair
-from rig.channel import Process
 from rig.endpoint import Endpoint
 from rig.guest import Guest
 from rig.pair import SWITCH
 from runner import mpi, nodes
 from runner.options import FORMATS
+from softhca_run.vm.channel import Process
 
 
 class BadOption(Exception):

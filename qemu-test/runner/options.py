@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig.machine import KERNELS, Machine, kernel_name
-from rig.session import RIG_FAILED
+from softhca_run.vm.machine import KERNELS, Machine, kernel_name
+from softhca_run.vm.session import RIG_FAILED
 
 FORMATS = {"rxe": "softhca", "t4": "softhca-t4", "irdma": "softhca-irdma", "mlx5": "softhca-mlx5",
            "in-tree-rxe": "rxe"}

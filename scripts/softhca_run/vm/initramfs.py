@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from rig.artifacts import CACHE, Kernel, on_host
+from softhca_run.vm.artifacts import CACHE, Kernel, on_host
 
 BOOT = Path(__file__).parent / "boot"
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import artifacts, initramfs, uml
+from softhca_run.vm import artifacts, initramfs
 
 KERNELS = ("6.12", "6.1", "backports", "testing", "debug", "debug-backports", "host")
 SLOW_KERNELS = ("debug", "debug-backports", "arm64")
@@ -119,8 +119,6 @@ def _exports(machine: Machine, writable: list[Path]) -> list[Export]:
 
 def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int | None) -> list[str]:
     """Prepares `directory`, which gets the console's log and share/. `cable_fd` carries the frames of eth0."""
-    if machine.kernel == "uml":
-        return uml.command_line(machine.memory_mib, directory, agent_fd)
     kernel = artifacts.kernel(machine.kernel)
     command, arguments = _platform(machine)
     command += [*BARE_QEMU, "-smp", str(machine.cpus), "-m", str(machine.memory_mib),

@@ -4,21 +4,22 @@
 import sys
 from collections.abc import Callable
 
-from rig import artifacts
-from rig.guest import Guest
-from rig.machine import Machine
+from softhca_run.vm import artifacts
+from softhca_run.vm.guest import AnyGuest
+from softhca_run.vm.machine import Machine
 
 RIG_FAILED = 125
 ATTEMPTS = 3
 
 
-def in_fresh_guest(machine: Machine, work: Callable[[Guest], int], with_module: bool = True) -> int:
+def in_fresh_guest(boot: Callable[[Machine], AnyGuest], machine: Machine, work: Callable[[AnyGuest], int],
+                   with_module: bool = True) -> int:
     """Returns what `work` returns, or reports on the standard error why it could not finish."""
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
             if with_module:
                 artifacts.module(machine.kernel)
-            guest = Guest(machine)
+            guest = boot(machine)
         except (AssertionError, artifacts.BuildFailed) as failure:
             print(failure, file=sys.stderr)
             break

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Process 1 of the guest: runs the shell commands that the host sends over a virtio port, and relays what they do.
-// rig/channel.py is the other end.
+// ../channel.py is the other end.
 
 #define _GNU_SOURCE
 #include <err.h>

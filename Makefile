@@ -60,8 +60,7 @@ stress: ## Run the long stress tests
 	@scripts/run-tests stress $(ARGS)
 
 fuzz: ## Run the fuzzers
-	@scripts/install-packages native
-	@scripts/fuzz $(ARGS)
+	@scripts/run-tests fuzz $(ARGS)
 
 coverage: ## Measure the native tests' line coverage
 	@scripts/install-packages native

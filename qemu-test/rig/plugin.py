@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 from _pytest.runner import runtestprotocol
 
-from rig import artifacts, pair
+from rig import artifacts, pair, resume
 from rig.guest import Guest
 from softhca_run.vm.machine import Machine, kernel_name
 
@@ -155,6 +155,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         if not (attempts_left and any(used.hit_emulator_fault() for used in item.stash[GUESTS_OF_TEST])):
             break
         warnings.warn(f"RERUN {item.nodeid}: the emulator's int3 fault killed its guest")
+    resume.keep(item, reports)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

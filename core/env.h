@@ -39,6 +39,8 @@ uint32_t env_random(void);
 uint64_t env_now(void);
 /* Nanoseconds since 1970, for timestamps. */
 uint64_t env_wall_clock(void);
+/* The ID of the calling task's cgroup, which is never zero. */
+uint64_t env_cgroup(void);
 /* Sleeps for about as long as a run takes. */
 void env_pause(void);
 /* A bug of ours; no input can cause it. Aborts natively, and warns once in the kernel. */

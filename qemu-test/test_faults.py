@@ -81,9 +81,9 @@ def test_a_rule_spares_connection_management_and_the_log_outlasts_the_qp(guest, 
     _, client = pair.run("rping -s -a {address} -C 1", """'/run/r "ping' -c -a {peer} -C 1""", check=False)
     assert "cq completion failed status 12" in client.output
     log = guest.run(f"cd /sys/kernel/debug/softhca/{pair.client.device}; stat -c %a failures; cat failures").stdout
-    assert re.fullmatch(r'400\nnumber=1 time=[\d.]+ qp=\d+ pid=\d+ process="r \\042ping" peer=192.0.2.1 peer_qp=\d+ '
-                        r'type=rc cause="retries ran out" request=send wr_id=0x0 bytes=16 status=retry-exceeded '
-                        r'injected=yes\n', log), log
+    assert re.fullmatch(r'400\nnumber=1 time=[\d.]+ qp=\d+ cgroup=1 pid=\d+ process="r \\042ping" peer=192.0.2.1 '
+                        r'peer_qp=\d+ type=rc cause="retries ran out" request=send wr_id=0x0 bytes=16 '
+                        r'status=retry-exceeded injected=yes\n', log), log
 
 
 def test_a_mistake_is_refused_with_its_cause(guest, connect):

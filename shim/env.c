@@ -2,6 +2,7 @@
 /* The basics of core/env.h: memory, locks, vector registers and a provider's private data. */
 #include "shim/softhca.h"
 
+#include <linux/cgroup.h>
 #include <linux/delay.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -45,6 +46,18 @@ u64 env_now(void)
 u64 env_wall_clock(void)
 {
 	return ktime_get_real_ns();
+}
+
+u64 env_cgroup(void)
+{
+	u64 id = 1;
+
+#ifdef CONFIG_CGROUPS
+	rcu_read_lock();
+	id = cgroup_id(task_dfl_cgroup(current));
+	rcu_read_unlock();
+#endif
+	return id;
 }
 
 void env_pause(void)

@@ -153,6 +153,7 @@ struct softhca_qp {
 	struct env_qp *gate;
 	struct softhca_events events;
 	struct rdma_ah_attr peer;
+	u64 cgroup; /* Of the task that created it. */
 	bool signal_all;
 	bool for_process;
 };

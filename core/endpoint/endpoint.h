@@ -102,7 +102,7 @@ public:
         return (packet.opcode & kServiceMask) == kDatagram && packet.qpn == kGsiQpn && traits.connected();
     }
     Accessor accessor() const { return {pd, serial}; }
-    Subject subject() const { return {qpn, traits.type}; }
+    Subject subject() const { return {qpn, traits.type, cgroup}; }
     u32 mtu() const { return attr.path_mtu; }
     // An empty message still takes a packet.
     u32 packets_for(u32 bytes) const { return bytes == 0 ? 1 : ((bytes - 1) >> std::countr_zero(mtu())) + 1; }
@@ -133,6 +133,7 @@ public:
     const ServiceTraits& traits;
     const u32 qpn;
     const u64 serial;
+    const u64 cgroup = env_cgroup();  // Of the task that created it.
     const bool signal_all;
 
     // Only an XRC target changes these.

@@ -16,7 +16,7 @@ Errno carry_out(Injector& faults, Text line, hca_fault_outcome& outcome)
     outcome.event = command.event;
     outcome.qpn = command.rule.qpn;
     if (command.kind == Command::Kind::kClear)
-        faults.clear();
+        faults.clear(command.rule.cgroup);
     const Errno error = command.kind == Command::Kind::kAdd ? faults.add(command.rule) : Errno::kOk;
     if (error == Errno::kBusy)
         refusal << "a device takes at most "sv << Injector::kMaxRules << " rules"sv;

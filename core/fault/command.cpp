@@ -24,10 +24,8 @@ public:
         const Text verb = next_word();
         if (verb.empty())
             return Errno::kOk;
-        if (verb == "clear"sv) {
-            command_.kind = Command::Kind::kClear;
-            return next_word().empty() ? Errno::kOk : refuse("clear takes no settings"sv);
-        }
+        if (verb == "clear"sv)
+            return parse_clear();
         return verb == "raise"sv ? parse_event() : parse_rule(verb);
     }
 
@@ -67,6 +65,17 @@ private:
         if (!parsed || *parsed < least || *parsed > most)
             return refuse(key, " takes a number from "sv, least, " to "sv, most, ", not '"sv, text, "'"sv);
         value = static_cast<T>(*parsed);
+        return Errno::kOk;
+    }
+
+    Errno parse_clear()
+    {
+        command_.kind = Command::Kind::kClear;
+        for (Text value = next_word(); !value.empty(); value = next_word()) {
+            if (take_until(value, "="sv) != "cgroup"sv)
+                return refuse("clear takes no settings but cgroup="sv);
+            TRY(number("cgroup"sv, value, 1, kUnbounded, rule_.cgroup));
+        }
         return Errno::kOk;
     }
 
@@ -137,6 +146,8 @@ private:
     {
         if (key == "qp"sv)
             return number(key, value, 1, kQpnEnd - 1, rule_.qpn);
+        if (key == "cgroup"sv)
+            return number(key, value, 1, kUnbounded, rule_.cgroup);
         if (key == "first"sv || key == "nth"sv) {
             rule_.limit = key == "nth"sv ? 1 : rule_.limit;
             return number(key, value, 1, kUnbounded, rule_.first);

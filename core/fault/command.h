@@ -14,7 +14,7 @@ struct Command {
 
     Kind kind = Kind::kNothing;
     hca_fault_event event = HCA_RAISE_NOTHING;
-    Rule rule;  // An event uses only its `qpn`.
+    Rule rule;  // An event uses only its `qpn`, and `clear` its `cgroup`.
 };
 
 // A refusal says which word was wrong, and what would have been right.

@@ -17,6 +17,7 @@ u64 draw(u64 seed, u64 match)
 bool matches(const Rule& rule, Site site, Subject qp, u8 opcode)
 {
     return rule.site == site && (rule.qpn == 0 || rule.qpn == qp.qpn) &&
+           (rule.cgroup == 0 || rule.cgroup == qp.cgroup) &&
            (rule.types == 0 || (rule.types & type_bit(qp.type)) != 0) &&
            (rule.opcodes.empty() || rule.opcodes.has(opcode));
 }
@@ -50,7 +51,7 @@ Fault Injector::ask(Site site, Subject qp, u8 opcode)
 
 Errno Injector::verb(Site site, Subject qp)
 {
-    const Fault fault = armed() ? ask(site, qp, 0) : Fault{};
+    const Fault fault = armed() ? ask(site, {qp.qpn, qp.type, env_cgroup()}, 0) : Fault{};
     if (fault)
         __atomic_fetch_add(&verbs_failed_, 1, __ATOMIC_RELAXED);
     return static_cast<Errno>(fault.value);
@@ -68,12 +69,17 @@ Errno Injector::add(const Rule& rule)
     return Errno::kOk;
 }
 
-void Injector::clear()
+void Injector::clear(u64 cgroup)
 {
     decltype(rules_) removed;
     const Guard guard{lock_};
     removed.swap(rules_);
-    __atomic_store_n(&count_, 0, __ATOMIC_RELAXED);
+    u32 kept = 0;
+    for (u32 i = 0; i < count_; ++i) {
+        if (cgroup != 0 && removed[i]->rule.cgroup != cgroup)
+            rules_[kept++] = std::move(removed[i]);
+    }
+    __atomic_store_n(&count_, kept, __ATOMIC_RELAXED);
 }
 
 bool Injector::read(u32 index, Rule& rule)

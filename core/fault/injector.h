@@ -27,12 +27,14 @@ public:
     Fault receive(Subject qp) { return ask(Site::kReceiveRequest, qp, 0); }
 
     // The error with which a verb is to fail, if any. It may be asked when not armed, and counts its own strikes.
+    // The cgroup that matters is the caller's.
     Errno verb(Site site, Subject qp = {});
     u64 verbs_failed() const { return __atomic_load_n(&verbs_failed_, __ATOMIC_RELAXED); }
 
     // May sleep. kBusy if there are kMaxRules already.
     Errno add(const Rule& rule);
-    void clear();
+    // Removes the rules that name `cgroup`, or if that is zero all of them.
+    void clear(u64 cgroup);
     // Copies a rule with its counts. False past the last.
     bool read(u32 index, Rule& rule);
 

@@ -28,6 +28,7 @@ constexpr u32 type_bit(u32 qp_type)
 struct Subject {
     u32 qpn = 0;
     u32 type = 0;
+    u64 cgroup = 0;
 };
 
 enum class Action : u8 { kPass, kDrop, kDelay, kDuplicate, kCorrupt, kRnr, kNak, kComplete, kFail };
@@ -47,6 +48,7 @@ struct Rule {
     Fault fault;
     u32 qpn = 0;          // Zero for every QP.
     u32 types = 0;        // Of type_bit(); zero for every type.
+    u64 cgroup = 0;       // Zero for every cgroup.
     BitSet<256> opcodes;  // Empty for every opcode.
 
     // Matches are numbered from 1. The candidates are `first` and each `every`th after it; `rate` picks among those.

@@ -13,6 +13,7 @@ struct failure {
 	struct timespec64 time;
 	u32 qpn;
 	pid_t pid; /* Zero for a kernel consumer. */
+	u64 cgroup;
 	char owner[TASK_COMM_LEN];
 	struct in6_addr peer;
 	u32 peer_qpn; /* Zero if it has no peer. */
@@ -49,6 +50,7 @@ void env_qp_failed(struct env_qp *gate, const struct hca_av *peer, u32 peer_qpn,
 	ktime_get_real_ts64(&failure->time);
 	failure->qpn = ibqp->qp_num;
 	failure->pid = task ? task_tgid_nr(task) : 0;
+	failure->cgroup = gate->qp->cgroup;
 	strscpy(failure->owner, task ? task->comm : ibqp->res.kern_name ?: "", TASK_COMM_LEN);
 	if (peer) {
 		memcpy(&failure->peer, peer->destination, sizeof(failure->peer));
@@ -63,7 +65,7 @@ static void show_failure(struct seq_file *file, u64 index, const struct failure 
 	seq_printf(file, "number=%llu time=%lld.%06ld qp=%u ", index + 1, failure->time.tv_sec,
 		   failure->time.tv_nsec / NSEC_PER_USEC, failure->qpn);
 	if (failure->pid)
-		seq_printf(file, "pid=%d ", failure->pid);
+		seq_printf(file, "cgroup=%llu pid=%d ", failure->cgroup, failure->pid);
 	/* A process chooses its own name. */
 	seq_puts(file, failure->pid ? "process=\"" : "module=\"");
 	seq_escape_str(file, failure->owner, ESCAPE_OCTAL | ESCAPE_NAP | ESCAPE_APPEND, "\"\\");

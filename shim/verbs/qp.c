@@ -55,6 +55,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	spec.pd = ibqp->pd ? to_pd(ibqp->pd)->core : NULL;
 	qp->signal_all = spec.signal_all;
 	qp->for_process = udata;
+	qp->cgroup = env_cgroup();
 	mutex_init(&qp->lock);
 	softhca_qp_events_init(qp);
 	qp->gate = softhca_gate_create(dev, qp);

@@ -25,6 +25,10 @@ uint64_t env_now()
 {
     return 0;
 }
+uint64_t env_cgroup()
+{
+    return 1;
+}
 uint64_t env_wall_clock()
 {
     std::abort();

@@ -126,6 +126,11 @@ uint64_t env_wall_clock()
     return 1'800'000'000 * kSecond + env_now();
 }
 
+uint64_t env_cgroup()
+{
+    return 1;
+}
+
 void env_pause()
 {
     kernel().check_may_sleep("a pause");

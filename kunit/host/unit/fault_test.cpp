@@ -189,6 +189,21 @@ TEST(FaultRules, AreListedUntilClearedAndBounded)
     EXPECT_FALSE(hca_fault_describe(pair.client.host.device, 0, text));
 }
 
+TEST(FaultRules, KeepToTheirCgroupAndAreClearedByIt)
+{
+    EXPECT_EQ(psns_that_survive("drop cgroup=1"), Numbers{});
+    EXPECT_EQ(psns_that_survive("drop cgroup=2").size(), 12U);
+
+    Pair pair{0};
+    for (const char* line : {"drop cgroup=2", "duplicate", "rnr cgroup=2", "corrupt cgroup=3", "clear cgroup=2"})
+        command(pair.client, line);
+    std::string left;
+    char text[HCA_FAULT_TEXT_BYTES];
+    for (u32 i = 0; hca_fault_describe(pair.client.host.device, i, text); ++i)
+        left += std::string{text, strcspn(text, "#")};
+    EXPECT_EQ(left, "duplicate  corrupt cgroup=3  ");
+}
+
 TEST(FaultRules, AMistakeIsRefusedWithItsCause)
 {
     const std::pair<std::string, const char*> mistakes[] = {
@@ -214,6 +229,7 @@ TEST(FaultRules, AMistakeIsRefusedWithItsCause)
         {"fail verb=create_cq errno=EIO type=rc", "create_cq has no setting 'type'"},
         {"raise qp-fatal", "needs qp="},
         {"raise port-down qp=1", "does not take"},
+        {"clear cgroup=0", "from 1 to"},
         {"clear all", "no settings"},
         {"drop seed=" + std::string(500, '0'), "at most 159 characters"},
     };

@@ -14,7 +14,6 @@ struct env_qp;
 struct env_buffer;
 struct env_send_wr;
 struct env_recv_wr;
-struct env_dmabuf;
 struct env_mirror;
 
 /* The core's side of a few, which the environment only hands back. */
@@ -113,10 +112,10 @@ int env_pages_pin(struct env_context* context, uint64_t address, uint64_t bytes,
                   struct env_pages* pages);
 void env_pages_unpin(struct env_pages* pages);
 
-/* Maps a dma-buf of the calling process. `memory` is where `offset` lands. */
+/* Finds the pages of a dma-buf of the calling process, from the one that holds `offset`. */
 int env_dmabuf_map(struct env_context* context, int fd, uint64_t offset, uint64_t bytes, bool writing,
-                   struct env_dmabuf** buffer, void** memory);
-void env_dmabuf_unmap(struct env_dmabuf* buffer);
+                   struct env_pages* pages);
+void env_dmabuf_unmap(struct env_pages* pages);
 
 /* ---- On-demand paging; all but the first and the last may sleep ---- */
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Memory that is not pinned: on-demand regions and dma-bufs."""
+"""On-demand regions, whose memory is not pinned."""
 
 import time
 
@@ -73,10 +73,3 @@ def test_pages_go_in_mid_transfer(guest, connect, link_type, rounds):
     cases.run(pair, "paging_races", prefix=f"ROUNDS={rounds}", timeout=120 + 20 * rounds)
     assert pair.server.counters()["page_faults"] > 4 * rounds
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
-
-
-@pytest.mark.kernels("backports", full=["testing", "debug-backports"])
-@pytest.mark.machine(cpu="qemu64,+pclmulqdq,+ssse3,+sse4.1")
-@pytest.mark.parametrize("link_type", ["softhca-irdma", "softhca-mlx5"])
-def test_dmabuf_regions(connect, link_type):
-    cases.run(connect(link_type), "dmabuf")

@@ -13,12 +13,12 @@ Mapping kernel_mapping(u64 iova, u64 length, const void* memory)
 
 Backing::~Backing()
 {
-    if (pinned_.addresses != nullptr)
-        env_pages_unpin(&pinned_);
+    if (is_dmabuf_)
+        env_dmabuf_unmap(&pages_);
+    else if (pages_.addresses != nullptr)
+        env_pages_unpin(&pages_);
     if (mirror_.get() != nullptr)
         mirror_->close();
-    if (dmabuf_ != nullptr)
-        env_dmabuf_unmap(dmabuf_);
 }
 
 Errno Backing::pin(env_context* context, const hca_mr_spec& spec)
@@ -26,7 +26,7 @@ Errno Backing::pin(env_context* context, const hca_mr_spec& spec)
     env_pages pages{};
     if (spec.length != 0)
         TRY(from_env(env_pages_pin(context, spec.address, spec.length, spec.access, &pages)));
-    pinned_ = pages;
+    pages_ = pages;
     return Errno::kOk;
 }
 
@@ -41,25 +41,24 @@ Errno Backing::mirror(const hca_mr_spec& spec)
 Errno Backing::map_dmabuf(env_context* context, int fd, const hca_mr_spec& spec)
 {
     const bool writing = (spec.access & HCA_LOCAL_WRITE) != 0;
-    return from_env(env_dmabuf_map(context, fd, spec.address, spec.length, writing, &dmabuf_, &dmabuf_memory_));
+    TRY(from_env(env_dmabuf_map(context, fd, spec.address, spec.length, writing, &pages_)));
+    is_dmabuf_ = true;
+    return Errno::kOk;
 }
 
 Mapping Backing::mapping_of(const hca_mr_spec& spec) const
 {
     const u64 iova = (spec.access & HCA_ZERO_BASED) != 0 ? 0 : spec.iova;
-    if (dmabuf_ != nullptr)
-        return kernel_mapping(iova, spec.length, dmabuf_memory_);
-    const u32 page_shift = mirror_.get() != nullptr ? mirror_->page_shift() : pinned_.page_shift;
+    const u32 page_shift = mirror_.get() != nullptr ? mirror_->page_shift() : pages_.page_shift;
     const u64 skew = spec.address & ((u64{1} << page_shift) - 1);
-    return {iova, spec.length, pinned_.addresses, skew, page_shift, mirror_.get()};
+    return {iova, spec.length, pages_.addresses, skew, page_shift, mirror_.get()};
 }
 
 void Backing::swap(Backing& other)
 {
-    std::swap(pinned_, other.pinned_);
+    std::swap(pages_, other.pages_);
     std::swap(mirror_, other.mirror_);
-    std::swap(dmabuf_, other.dmabuf_);
-    std::swap(dmabuf_memory_, other.dmabuf_memory_);
+    std::swap(is_dmabuf_, other.is_dmabuf_);
 }
 
 }  // namespace softhca

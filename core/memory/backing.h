@@ -25,10 +25,9 @@ public:
     void swap(Backing& other);
 
 private:
-    env_pages pinned_{};
+    env_pages pages_{};
+    bool is_dmabuf_ = false;
     MirrorRef mirror_;
-    env_dmabuf* dmabuf_ = nullptr;
-    void* dmabuf_memory_ = nullptr;
 };
 
 // The kernel's own addresses, from `memory` on.

@@ -10,6 +10,7 @@
 #include "shim/softhca.h"
 
 #include <linux/device.h>
+#include <linux/dma-mapping.h>
 
 static struct softhca_device *device_of(struct device *device)
 {
@@ -99,6 +100,8 @@ int softhca_sysfs_create(struct softhca_device *dev)
 	if (IS_ERR(adapter))
 		return PTR_ERR(adapter);
 	dev->adapter = adapter;
+	/* It is the device to which dma-bufs are attached. */
+	dma_coerce_mask_and_coherent(adapter, DMA_BIT_MASK(64));
 	dev->net_directory = kobject_create_and_add("net", &adapter->kobj);
 	if (!dev->net_directory)
 		return -ENOMEM;

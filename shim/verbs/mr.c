@@ -50,6 +50,16 @@ static struct ib_mr *wrap_region(int err, struct hca_mr *core)
 	return &mr->ibmr;
 }
 
+/* The RDMA core records the range only of an ordinary region. */
+static struct ib_mr *with_range(struct ib_mr *ibmr, const struct hca_mr_spec *spec)
+{
+	if (!IS_ERR(ibmr)) {
+		ibmr->iova = spec->iova;
+		ibmr->length = spec->length;
+	}
+	return ibmr;
+}
+
 static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u64 iova, int access,
 				 struct ib_dmah *dmah, struct ib_udata *udata)
 {
@@ -71,7 +81,7 @@ static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 leng
 	struct hca_mr *core = NULL;
 	int err = hca_mr_register_dmabuf(to_pd(ibpd)->core, &spec, fd, &core);
 
-	return wrap_region(err, core);
+	return with_range(wrap_region(err, core), &spec);
 }
 
 static struct ib_mr *reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
@@ -81,7 +91,7 @@ static struct ib_mr *reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib
 	struct hca_mr *core = NULL;
 	int err = hca_mr_register_dm(to_pd(ibpd)->core, &spec, to_dm(ibdm)->core, &core);
 
-	return wrap_region(err, core);
+	return with_range(wrap_region(err, core), &spec);
 }
 
 static int advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,

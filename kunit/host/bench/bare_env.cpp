@@ -106,11 +106,11 @@ void env_pages_unpin(env_pages* pages)
 }
 
 int env_dmabuf_map(env_context* /*context*/, int /*fd*/, uint64_t /*offset*/, uint64_t /*bytes*/, bool /*writing*/,
-                   env_dmabuf** /*buffer*/, void** /*memory*/)
+                   env_pages* /*pages*/)
 {
     std::abort();
 }
-void env_dmabuf_unmap(env_dmabuf* /*buffer*/) {}
+void env_dmabuf_unmap(env_pages* /*pages*/) {}
 
 // Every page is where its address says, and never goes.
 uint32_t env_page_shift()

@@ -150,7 +150,7 @@ int env_fault_start(env_mirror* /*mirror*/, hca_page_job* job)
 
 // A file descriptor is an index in Kernel::dmabufs.
 int env_dmabuf_map(env_context* /*context*/, int fd, uint64_t offset, uint64_t bytes, bool /*writing*/,
-                   env_dmabuf** buffer, void** memory)
+                   env_pages* pages)
 {
     kernel().check_may_sleep("mapping a dma-buf");
     if (kernel().step_fails())
@@ -158,14 +158,17 @@ int env_dmabuf_map(env_context* /*context*/, int fd, uint64_t offset, uint64_t b
     Memory& whole = *kernel().dmabufs.at(fd);
     if (offset > whole.size() || bytes > whole.size() - offset)
         return -EINVAL;
-    *buffer = reinterpret_cast<env_dmabuf*>(&whole);
-    *memory = whole.data() + offset;
+    const u64 first = offset / kPageBytes, count = (offset + bytes + kPageBytes - 1) / kPageBytes - first;
+    *pages = {.addresses = new u64[count], .page_shift = kPageShift};
+    for (u64 i = 0; i < count; ++i)
+        pages->addresses[i] = reinterpret_cast<u64>(whole.data()) + (first + i) * kPageBytes;
     ++kernel().borrowed.pins;
     return 0;
 }
 
-void env_dmabuf_unmap(env_dmabuf* /*buffer*/)
+void env_dmabuf_unmap(env_pages* pages)
 {
     kernel().check_may_sleep("unmapping a dma-buf");
+    delete[] pages->addresses;
     --kernel().borrowed.pins;
 }

@@ -132,7 +132,9 @@ enum Opcode : u8 {
     kUmr = 0x25,
 };
 
-enum ControlFlag : u8 { kSolicited = 0x02, kSignalled = 0x08, kFence = 0x80 };
+// The top three bits are the fence mode. Modes 2 and up wait for earlier READs and atomics. Mode 1 waits only for
+// earlier changes to keys, which are always carried out in order here.
+enum ControlFlag : u8 { kSolicited = 0x02, kSignalled = 0x08, kFence = 0xc0 };
 
 struct Control {
     u8 modifier;

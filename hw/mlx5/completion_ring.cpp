@@ -129,8 +129,17 @@ bool CompletionRing::arm(Notify wanted)
     return unconsumed() != 0;
 }
 
-// An arm says how far its consumer had come. Entries beyond that raise the event at once. The record also has a count
-// of the events that have been read, so one that is unchanged asks for nothing new.
+bool CompletionRing::take_arm(Notify entries)
+{
+    if (!latch_.take(entries))
+        return false;
+    announced_ = produced_;
+    return true;
+}
+
+// An arm says how far its consumer had come. Entries beyond that raise the event at once, unless they were there at the
+// last event: a consumer may arm again before it polls. The record also has a count of the events that have been read,
+// so one that is unchanged asks for nothing new.
 env_qp* CompletionRing::trip()
 {
     const u32 arm = record_.load(abi::kArmRecord);
@@ -138,7 +147,7 @@ env_qp* CompletionRing::trip()
         return nullptr;
     const Guard guard{lock()};
     latch_.set((arm & abi::kArmSolicitedOnly) != 0 ? Notify::kSolicited : Notify::kAny);
-    if (const u64 unseen = (produced_ - arm) & abi::kCountMask; unseen != 0)
+    if (const u64 unseen = min((produced_ - arm) & abi::kCountMask, produced_ - announced_); unseen != 0)
         announce(solicited_end_ != 0 && produced_ - solicited_end_ < unseen ? Notify::kSolicited : Notify::kAny);
     return nullptr;
 }

@@ -35,7 +35,7 @@ public:
     bool arm(Notify wanted) override;
 
 private:
-    bool take_arm(Notify entries) override { return latch_.take(entries); }
+    bool take_arm(Notify entries) override;
     env_qp* trip() override;
     Published publish(abi::Cqe& cqe, abi::CqeKind kind, const Completion& completion);
     void write(abi::Cqe& cqe, u8 kind_and_flags);
@@ -49,6 +49,7 @@ private:
 
     u64 produced_ = 0;
     u64 solicited_end_ = 0;  // What `produced_` was after the last entry that was solicited or failed.
+    u64 announced_ = 0;      // What it was at the last event.
     u32 known_free_ = 0;
     ArmLatch latch_;
     u32 last_arm_ = ~0U;  // Under the doorbell's lock.

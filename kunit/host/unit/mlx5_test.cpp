@@ -96,6 +96,34 @@ TEST_F(Mlx5, AnArmFiresForWhatItsConsumerHasNotSeen)
     }
 }
 
+TEST_F(Mlx5, AnEntryRaisesOneEventEvenIfItsConsumerArmsBeforeItPolls)
+{
+    client_cq.arm();
+    for (u32 round = 1; round != 4; ++round) {
+        qp.post(small_write());
+        world.run_for(kMoment);
+        client_cq.arm();
+        EXPECT_EQ(client_cq.cq->notifications, round);
+        EXPECT_EQ(client_cq.poll().size(), 1U);
+    }
+}
+
+TEST_F(Mlx5, EachFenceModeButTheSmallOneWaitsForAnEarlierRead)
+{
+    constexpr size_t kFenceOffset = offsetof(mlx5_wqe_ctrl_seg, fm_ce_se);
+    for (const u8 mode : {0x00, 0x20, 0x40, 0x60, 0x80}) {
+        const Region &relay = client.expose(64), &inbox = server.expose(64);
+        peer.receive(inbox.sge());
+        qp.place(qp.encode(read(relay.sge(), target.at())));
+        Bytes wqe = qp.encode(send(relay.sge()));
+        wqe[kFenceOffset] |= mode;
+        qp.place(wqe);
+        qp.ring();
+        EXPECT_EQ(statuses(client_cq), Numbers(2, HCA_SUCCESS));
+        EXPECT_EQ(inbox.bytes() == target.bytes(0, 64), mode >= 0x40) << +mode;
+    }
+}
+
 TEST_F(Mlx5, ScansFindPostsWhileThePageIsMapped)
 {
     world.run_for(kSecond);

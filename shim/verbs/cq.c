@@ -31,12 +31,17 @@ static int resize_user_cq(struct ib_cq *ibcq, softhca_cq_size wanted, struct ib_
 	return err;
 }
 
+/*
+ * A kernel consumer's handler polls, so it must finish before the queue goes. A process can arm by
+ * a store, and so raise a notification, until the queue has gone.
+ */
 static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct env_cq *cq = to_cq(ibcq);
 
 	cancel_work_sync(&cq->notification);
 	hca_cq_destroy(cq->core);
+	cancel_work_sync(&cq->notification);
 	cancel_work_sync(&cq->events.work);
 	return 0;
 }

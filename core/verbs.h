@@ -140,7 +140,6 @@ enum hca_feature {
     HCA_HAS_ATOMIC_WRITE = 1 << 5,
     HCA_HAS_UC = 1 << 6,
     HCA_HAS_XRC = 1 << 7,
-    HCA_MODEST_ATOMICS = 1 << 8, /* They are advertised as atomic only within the adapter, though they are more. */
 };
 
 /* What a device advertises. Each limit is enforced exactly. */

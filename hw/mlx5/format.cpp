@@ -14,8 +14,7 @@ constexpr u32 kClockRegister = 0x100;
 constexpr hca_limits limits()
 {
     hca_limits limits = kCoreLimits;
-    limits.features =
-        HCA_HAS_ATOMICS | HCA_MODEST_ATOMICS | HCA_HAS_WINDOWS_1 | HCA_HAS_WINDOWS_2 | HCA_HAS_UC | HCA_HAS_XRC;
+    limits.features = HCA_HAS_ATOMICS | HCA_HAS_WINDOWS_1 | HCA_HAS_WINDOWS_2 | HCA_HAS_UC | HCA_HAS_XRC;
     limits.cq_flags = HCA_CQ_TIMESTAMPS | HCA_CQ_IGNORE_OVERRUN;
     limits.max_qp_wr = abi::kMaxRingEntries / 4;  // The provider allows four blocks for each of RC's.
     limits.max_srq_sge = abi::kMaxReceiveWqeBytes / abi::kUnitBytes - 1;

@@ -25,11 +25,10 @@ static u64 capabilities(u32 features)
 	return flags;
 }
 
+/* Ours are atomic against the processor too, but UCX before 1.16 uses none if they say so. */
 static enum ib_atomic_cap atomicity(u32 features)
 {
-	if (!(features & HCA_HAS_ATOMICS))
-		return IB_ATOMIC_NONE;
-	return features & HCA_MODEST_ATOMICS ? IB_ATOMIC_HCA : IB_ATOMIC_GLOB;
+	return features & HCA_HAS_ATOMICS ? IB_ATOMIC_HCA : IB_ATOMIC_NONE;
 }
 
 /* Whatever a format can do, it can do on demand. */

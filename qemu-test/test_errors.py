@@ -17,7 +17,6 @@ RXE_DIFFERS = {
     # The receive fails as ours does, but the SEND succeeds.
     "send_invalidating_an_unknown_key", "send_invalidating_an_ordinary_region",
     "write_with_immediate_and_a_bad_rkey",  # The receive fails with a remote access error.
-    "ud_send_longer_than_its_receive",  # The receive stays posted.
     # The event is missing.
     "first_request_to_a_qp_in_rtr", "write_with_a_bad_rkey_to_a_qp_with_an_srq",
 }

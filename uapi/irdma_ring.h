@@ -147,8 +147,8 @@ constexpr Field kHasImmediate{62, 62};
 // The opcode of a receive is that of the packet's BTH.
 enum ReceiveOpcode : std::uint8_t { kReceivedSend = 0x04, kReceivedWriteImmediate = 0x0b };
 
-// The provider reports a flush entry once for each request that is outstanding, and any other error just once.
-enum Major : std::uint16_t { kFlushMajor = 1, kLoneMajor = 2 };
+// The provider reports an entry with this major code once for each request that is outstanding.
+constexpr std::uint16_t kFlushMajor = 1;
 
 enum Minor : std::uint16_t {
     kFlushed = 1,

@@ -76,13 +76,14 @@ void CompletionBatch::publish_to(CompletionQueue& cq, std::span<const Item> item
     const Guard guard{cq.lock()};
     for (const Item& item : items) {
         const Completion& completion = item.completion;
+        const bool of_xrc_srq = item.srq != nullptr && item.srq->is_xrc();
         if (cq.overflowed()) [[unlikely]] {
-            if (item.srq != nullptr && !item.srq->is_xrc())
+            if (item.srq != nullptr && !of_xrc_srq)
                 item.srq->abandon({.wr_id = completion.wc.wr_id, .cookie = completion.cookie});
             continue;
         }
         const Published published = item.side == Side::kSend ? queues.complete_send(completion)
-                                    : ep_.traits.xrc()       ? item.srq->ring().complete(completion)
+                                    : of_xrc_srq             ? item.srq->ring().complete(completion)
                                                              : queues.complete_receive(completion);
         if (published == Published::kEntry) {
             added = true;

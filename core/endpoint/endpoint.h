@@ -68,8 +68,8 @@ public:
 
     Endpoint(Device& parent, const QpSpec& spec, const Identity& identity)
         : device(parent), owner(spec.owner), traits(identity.traits), qpn(spec.qpn), serial(identity.serial),
-          signal_all(spec.signal_all), pd(identity.pd), cqs(spec.cqs), srq(identity.srq), xrc{identity.xrc_domain},
-          receive(identity.pd)
+          signal_all(spec.signal_all), has_receive_queue(spec.has_receive_queue()), pd(identity.pd), cqs(spec.cqs),
+          srq(identity.srq), xrc{identity.xrc_domain}, receive(identity.pd)
     {
     }
 
@@ -135,6 +135,7 @@ public:
     const u64 serial;
     const u64 cgroup = env_cgroup();  // Of the task that created it.
     const bool signal_all;
+    const bool has_receive_queue;
 
     // Only an XRC target changes these.
     PdNumber pd;

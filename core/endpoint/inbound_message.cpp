@@ -16,10 +16,14 @@ Verdict fail_receive(Run& run, u8 status)
     return {.syndrome = kNakInvalidRequest, .completed = true, .cause = "a message was longer than its receive"};
 }
 
+Verdict receive_has_gone()
+{
+    return Verdict::invalid("an SRQ was destroyed in mid-message");
+}
+
 Reached place(Run& run, const Buffer& buffer, u32 offset, const Packet& packet)
 {
-    return packet.info().last ? run.memory.write_last(buffer, offset, packet.payload)
-                              : run.memory.write(buffer, offset, packet.payload);
+    return run.memory.write(buffer, offset, packet.payload, Ending{packet.info().last});
 }
 
 }  // namespace
@@ -125,6 +129,10 @@ u32 InboundMessage::accept_middles(Run& run, Incoming& packets, Psn psn, bool& a
 
 Verdict InboundMessage::finish(Run& run)
 {
+    if (!run.ep.receive.holding()) {
+        unfinished_.reset();
+        return receive_has_gone();
+    }
     const KeyChange change = run.memory.keys_unheld().invalidate(
         run.ep.accessor(), Key{unfinished_->wc.invalidated_key}, run.ep.key_refusal);
     if (change == KeyChange::kStillHeld) {
@@ -147,6 +155,8 @@ Verdict InboundMessage::finish(Run& run)
 
 Verdict InboundMessage::accept_send(Run& run, const Packet& packet) const
 {
+    if (in_progress_ && !run.ep.receive.holding())
+        return receive_has_gone();
     if (!run.take_receive())
         return Verdict::not_ready();
     HeldReceive& receive = run.ep.receive;

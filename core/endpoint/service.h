@@ -15,6 +15,8 @@ public:
     virtual Errno reserve_responder_resources(Endpoint& /*ep*/, u32 /*count*/) { return Errno::kOk; }
     // A modify has taken the QP from `previous` to the state that it now has, which may be the same.
     virtual void modified(Endpoint& ep, hca_qp_state previous) = 0;
+    // The QP is about to get another address, and has no request under way.
+    virtual void leave_peer() {}
     // Gives back what a failed QP no longer needs.
     virtual void stop() {}
 

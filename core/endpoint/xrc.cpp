@@ -34,10 +34,8 @@ void resume_srq(Run& run)
 {
     Endpoint& ep = run.ep;
     const u64 serial = ep.xrc.serial;
-    if (!ep.receive.holding() || (hold(ep, ep.xrc.number) && ep.xrc.serial == serial))
-        return;
-    ep.receive.release();
-    ep.fail("an SRQ was destroyed in mid-message", HCA_EVENT_QP_FATAL);
+    if (ep.receive.holding() && !(hold(ep, ep.xrc.number) && ep.xrc.serial == serial))
+        ep.receive.release();
 }
 
 void release_srq(Run& run)

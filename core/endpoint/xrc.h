@@ -7,7 +7,7 @@
 namespace softhca {
 
 Verdict select_srq(Run& run, u32 number);
-// These begin and end a target's run. A receive that it holds keeps it with that SRQ.
+// These begin and end a target's run. A receive that it holds keeps it with that SRQ, and goes if the SRQ has gone.
 void resume_srq(Run& run);
 void release_srq(Run& run);
 

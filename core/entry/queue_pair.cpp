@@ -31,8 +31,6 @@ Errno settle(hca_qp_spec& given, const ServiceTraits& traits)
         if (given.send_cq == nullptr || given.recv_cq == nullptr || (given.srq != nullptr && given.srq->queue.is_xrc()))
             return Errno::kInvalid;
     }
-    if (given.srq != nullptr || traits.xrc())
-        given.caps.max_recv_wr = given.caps.max_recv_sge = 0;
     const bool has_xrc = (given.device->shared.limits.features & HCA_HAS_XRC) != 0 &&
                          (given.pd == nullptr || given.pd->context != nullptr);
     return !traits.xrc() || has_xrc ? Errno::kOk : Errno::kNotSupported;
@@ -47,7 +45,14 @@ Result<QpHalves> create_queues(const hca_qp_spec& given, QpSpec& spec)
 {
     if (given.pd == nullptr)
         return make<NoQueues>(spec.owner);
-    return factory_for(*given.device, given.pd->context).create_qp(spec);
+    const auto drop_unused_caps = [&] {
+        if (!spec.has_receive_queue())
+            spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;
+    };
+    drop_unused_caps();
+    auto queues = factory_for(*given.device, given.pd->context).create_qp(spec);
+    drop_unused_caps();
+    return queues;
 }
 
 Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)

@@ -5,23 +5,34 @@
 namespace softhca {
 namespace {
 
+// Programs that were written for an adapter poll a word anywhere in a short message, and then trust those before it.
+constexpr size_t kMostOrderedBytes = 512;
+
 template <typename Word>
-bool try_finish_with(std::span<u8> to, const u8* from)
+bool try_store(std::span<u8>& to, const u8*& from)
 {
-    if (to.size() < sizeof(Word) || reinterpret_cast<u64>(to.data() + to.size()) % sizeof(Word) != 0)
+    if (to.size() < sizeof(Word) || reinterpret_cast<u64>(to.data()) % sizeof(Word) != 0)
         return false;
-    const size_t body = to.size() - sizeof(Word);
-    copy_bytes(to.data(), from, body);
-    std::atomic_ref<Word>{*reinterpret_cast<Word*>(&to[body])}.store(load_unaligned<Word>(from + body),
+    std::atomic_ref<Word>{*reinterpret_cast<Word*>(to.data())}.store(load_unaligned<Word>(from),
                                                                      std::memory_order_release);
+    to = to.subspan(sizeof(Word));
+    from += sizeof(Word);
     return true;
 }
 
-// An aligned final word goes in one store, as it does on hardware: flags and credit counts are read as words.
-void copy_in_order(std::span<u8> to, const u8* from)
+// Each aligned word goes in one store, which shows only after all earlier ones. memcpy() may copy backwards.
+void copy_ascending(std::span<u8> to, const u8* from)
 {
-    if (!try_finish_with<u64>(to, from) && !try_finish_with<u32>(to, from))
-        try_finish_with<u8>(to, from);
+    while (try_store<u64>(to, from) || try_store<u32>(to, from) || try_store<u8>(to, from)) {
+    }
+}
+
+void copy_with_last_word_last(std::span<u8> to, const u8* from)
+{
+    const size_t tail = min<size_t>(reinterpret_cast<u64>(&to.back()) % sizeof(u64) + 1, to.size());
+    const size_t body = to.size() - tail;
+    copy_bytes(to.data(), from, body);
+    copy_ascending(to.subspan(body), from + body);
 }
 
 }  // namespace
@@ -89,24 +100,19 @@ bool MemoryAccess::check(const Buffer& buffer)
     return true;
 }
 
-Reached MemoryAccess::write(const Buffer& buffer, u32 offset, std::span<const u8> data)
+Reached MemoryAccess::write(const Buffer& buffer, u32 offset, std::span<const u8> data, Ending ending)
 {
-    return for_each_piece(buffer, offset, data.size(), [&](std::span<u8> piece) {
-        copy_bytes(piece.data(), data.data(), piece.size());
-        data = data.subspan(piece.size());
-    });
-}
-
-Reached MemoryAccess::write_last(const Buffer& buffer, u32 offset, std::span<const u8> data)
-{
+    const bool is_short = offset + data.size() <= kMostOrderedBytes;
     const auto copy = [&](std::span<u8> piece) {
-        if (piece.size() == data.size())
-            copy_in_order(piece, data.data());
+        if (is_short)
+            copy_ascending(piece, data.data());
+        else if (ending == Ending::kYes && piece.size() == data.size())
+            copy_with_last_word_last(piece, data.data());
         else
             copy_bytes(piece.data(), data.data(), piece.size());
         data = data.subspan(piece.size());
     };
-    return for_each_piece(buffer, offset, data.size(), copy, /*ends=*/true);
+    return for_each_piece(buffer, offset, data.size(), copy, ending == Ending::kYes);
 }
 
 }  // namespace softhca

@@ -21,6 +21,9 @@ enum class [[nodiscard]] Reached : u8{
     kAbsent,  // A page of an on-demand region is on its way, and the QP will run again when it has come.
 };
 
+// Whether some bytes are the last of their message.
+enum class Ending : bool { kNo, kYes };
+
 // Holds the regions that it has met until the run ends, so that a train costs one lookup. Between runs the protocol
 // keeps keys, never pointers, and so notices a deregistration at its next packet.
 class MemoryAccess : Immovable {
@@ -83,9 +86,9 @@ public:
         return bytes == 0 ? Reached::kYes : Reached::kRefused;
     }
 
-    Reached write(const Buffer& buffer, u32 offset, std::span<const u8> data);
-    // For the end of a message, on which applications poll: the last byte shows only after all that came before.
-    Reached write_last(const Buffer& buffer, u32 offset, std::span<const u8> data);
+    // Applications poll memory. So a short message shows in ascending order, and of a long one the last word shows
+    // last.
+    Reached write(const Buffer& buffer, u32 offset, std::span<const u8> data, Ending ending = Ending::kNo);
     // Whether using a range now would have to wait for a page, which is then on its way. Its keys have been checked.
     bool lacks_page(const Buffer& buffer, u32 offset, u32 bytes)
     {

@@ -19,6 +19,7 @@ constexpr Nanoseconds kJitter = 250 * kMicrosecond;
 constexpr u32 kSlowRoundsToShrink = 2;
 constexpr u32 kSlowRoundsToRebase = 6;
 constexpr u32 kMostCalmRounds = 120;
+constexpr Nanoseconds kCongestionMemory = 2000 * kMillisecond;
 
 // What tells congestion from a link's own losses.
 constexpr Nanoseconds kHarmlessQueue = 2 * kMillisecond;
@@ -141,7 +142,7 @@ bool Cwnd::shrink(Instant now, u32 to)
         return false;
     recovered_at_ = now + smoothed_rtt_ + smoothed_rtt_ / 2;
     threshold_ = packets_ = max(to, kLeastPackets);
-    congested_ = true;
+    congested_until_ = now + kCongestionMemory;
     calm_rounds_ = 0;
     recently_lost_ = 0;
     return true;

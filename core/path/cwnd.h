@@ -27,8 +27,8 @@ public:
     explicit Cwnd(u32 mtu);
 
     u32 packets() const { return packets_; }
-    // Whether it has ever had to shrink below what a short path could use.
-    bool congested() const { return congested_; }
+    // The path counts as congested for a while after the window has had to shrink.
+    Instant congested_until() const { return congested_until_; }
 
     // A sender is waiting for room. A window that is not filled shows nothing about the path, so it stays as it is.
     void filled(Instant now) { filled_until_ = now + 2 * smoothed_rtt_ + kMillisecond; }
@@ -48,12 +48,12 @@ private:
     u32 most_;
     u32 ample_;  // Enough for any short path.
     u32 packets_;
-    u32 threshold_;   // Where slow start ends.
-    u32 growth_ = 0;  // Towards the next packet, in units of 1/cwnd.
-    bool congested_ = false;
+    u32 threshold_;      // Where slow start ends.
+    u32 growth_ = 0;     // Towards the next packet, in units of 1/cwnd.
     bool wary_ = false;  // A full queue has cost a go-back-N, so the window takes longer to fill it again.
     Instant filled_until_;
     Instant recovered_at_;
+    Instant congested_until_;
 
     Nanoseconds smoothed_rtt_ = 0;
     Nanoseconds base_rtt_ = kForever;  // With no queue, as far as we know.

@@ -31,11 +31,12 @@ void Path::withdraw()
 Terms Path::trade(Instant now)
 {
     news_.kept = in_flight_ + credit_;
+    news_.answered = answered_;
     const Terms terms = peer_->trade(loan_, now, std::exchange(news_, {}));
     credit_ += terms.lent;
     owed_ = in_flight_ + credit_;
     outstanding_ = terms.outstanding;
-    congested_ = terms.congested;
+    congested_until_ = terms.congested_until;
     cwnd_ = terms.cwnd;
     return terms;
 }

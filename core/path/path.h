@@ -58,6 +58,7 @@ public:
         news_.delivered += packets;
         quiet_since_ = now;
         stalled_ = false;
+        answered_ = true;
     }
 
     void sample(Nanoseconds rtt);
@@ -78,7 +79,8 @@ public:
 
     // The congestion window in packets, as last seen.
     u32 cwnd() const { return cwnd_; }
-    bool congested() const { return congested_; }
+    bool congested(Instant now) const { return now < congested_until_; }
+    bool answered() const { return answered_; }
     bool stalled() const { return stalled_; }
     bool in_use() const { return owed_ != 0; }
     bool waiting() const { return outstanding_; }
@@ -103,10 +105,11 @@ private:
     u32 owed_ = 0;              // What the peer's window has us down for.
     bool outstanding_ = false;  // We are waiting for a turn, or may have been given one.
     bool refused_ = false;      // In this run.
-    bool congested_ = false;
     bool stalled_ = false;
+    bool answered_ = false;         // Ever.
     Instant quiet_since_ = kNever;  // While packets are in flight.
     Instant excused_until_;
+    Instant congested_until_;
 
     Nanoseconds smoothed_rtt_ = 0;
     Nanoseconds least_rtt_ = 0;

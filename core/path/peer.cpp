@@ -25,7 +25,7 @@ u32 Peer::quantum() const
 Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
 {
     const Guard guard{lock_};
-    if (!line_.empty())
+    if (!answered_.line.empty())
         cwnd_.filled(now);
     if (trade.rtt != 0) {
         cwnd_.sample(now, trade.rtt);
@@ -36,11 +36,16 @@ Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
         cwnd_.delivered(now, trade.delivered);
         heard_at_ = now;
     }
+    if (trade.answered && !loan.answered) [[unlikely]] {
+        end_loan(loan);
+        loan.answered = true;
+    }
 
-    lent_ += trade.kept - std::exchange(loan.packets, trade.kept);
+    Account& account = account_of(loan);
+    account.lent += trade.kept - std::exchange(loan.packets, trade.kept);
     if (trade.waives_grant) {
         loan.leave();
-        lent_ -= std::exchange(loan.granted, 0);
+        account.lent -= std::exchange(loan.granted, 0);
     }
     if (trade.wanted != 0 && loan.granted == 0)
         ask(loan, trade.wanted);
@@ -48,21 +53,27 @@ Terms Peer::trade(Loan& loan, Instant now, const Trade& trade)
 
     const u32 lent = trade.wanted != 0 ? std::exchange(loan.granted, 0) : 0;
     loan.packets += lent;
-    return {lent, loan.granted != 0, loan.granted != 0 || loan.waiting(), cwnd_.congested(), cwnd_.packets()};
+    return {lent, loan.granted != 0, loan.granted != 0 || loan.waiting(), cwnd_.congested_until(), cwnd_.packets()};
 }
 
-// A lone packet does not wait behind other QPs' streams, within limits that keep such packets from taking over.
 void Peer::ask(Loan& loan, u32 wanted)
 {
     loan.wanted = wanted;
     if (loan.waiting())
         return;
-    const bool may_overdraw = overdrafts_ < quantum() && lent_ < cwnd_.packets() + quantum();
+    if (!loan.answered) {
+        // If it has packets in flight, their answer will have it ask again.
+        if (loan.packets == 0 || spare() >= min(wanted, quantum()))
+            unanswered_.line.join(loan);
+        return;
+    }
+    // A lone packet does not wait behind other QPs' streams, within limits that keep such packets from taking over.
+    const bool may_overdraw = overdrafts_ < quantum() && answered_.lent < cwnd_.packets() + quantum();
     if (wanted == 1 && loan.packets == 0 && may_overdraw) {
-        overdrafts_ += line_.empty() ? 0 : 1;
+        overdrafts_ += answered_.line.empty() ? 0 : 1;
         grant(loan, 1);
     } else {
-        line_.join(loan);
+        answered_.line.join(loan);
     }
 }
 
@@ -70,44 +81,64 @@ void Peer::grant(Loan& loan, u32 packets)
 {
     loan.leave();
     loan.granted = packets;
-    lent_ += packets;
+    account_of(loan).lent += packets;
 }
 
+// QPs that have never been answered get what the others leave. If that is too little, each gets the one packet that
+// shows whether its peer is there, up to a second window of those.
 void Peer::serve(const Loan& trading)
 {
-    while (!line_.empty()) {
-        Loan& loan = line_.first();
-        const u32 packets = min(loan.wanted, quantum());
-        if (lent_ + packets > cwnd_.packets())
-            return;
+    const auto lend = [&](Loan& loan, u32 packets) {
         grant(loan, packets);
-        overdrafts_ = 0;
         if (&loan != &trading)
             loan.wake();
+    };
+    while (!answered_.line.empty()) {
+        Loan& loan = answered_.line.first();
+        const u32 packets = min(loan.wanted, quantum());
+        if (answered_.lent + packets > cwnd_.packets())
+            break;
+        lend(loan, packets);
+        overdrafts_ = 0;
     }
+    while (!unanswered_.line.empty() && unanswered_.lent < 2 * cwnd_.packets()) {
+        Loan& loan = unanswered_.line.first();
+        const u32 packets = min(loan.wanted, quantum());
+        lend(loan, packets <= spare() ? packets : 1);
+    }
+}
+
+void Peer::end_loan(Loan& loan)
+{
+    loan.leave();
+    account_of(loan).lent -= std::exchange(loan.packets, 0) + std::exchange(loan.granted, 0);
 }
 
 void Peer::withdraw(Loan& loan)
 {
     const Guard guard{lock_};
-    loan.leave();
-    lent_ -= std::exchange(loan.packets, 0) + std::exchange(loan.granted, 0);
+    end_loan(loan);
     serve(loan);
 }
 
 // If other QPs have been answered meanwhile, the fault is this connection's and not the path's. Otherwise the peer may
-// be dead. Each waiting QP then gets one packet, so that they all find out together and not one after another.
+// be dead. Each waiting QP then gets one packet, so that they all find out together and not one after another. Silence
+// means congestion only once no QP that has been answered before is left to hear anything.
 bool Peer::write_off(Loan& loan, Instant now, Instant since)
 {
     withdraw(loan);
     const Guard guard{lock_};
     if (heard_at_ > since)
         return false;
-    while (!line_.empty()) {
-        Loan& waiting = line_.first();
-        grant(waiting, 1);
-        waiting.wake();
+    for (Account* account : {&answered_, &unanswered_}) {
+        while (!account->line.empty()) {
+            Loan& waiting = account->line.first();
+            grant(waiting, 1);
+            waiting.wake();
+        }
     }
+    if (!loan.answered || answered_.lent != 0)
+        return false;
     heard_at_ = now;  // Those that fell silent with this QP need not do the same.
     return cwnd_.back_off(now, Congestion::kGoBackN);
 }
@@ -115,7 +146,7 @@ bool Peer::write_off(Loan& loan, Instant now, Instant since)
 bool Peer::is_behind(Instant sent_at, Instant recently)
 {
     const Guard guard{lock_};
-    return answered_at_ > recently && answered_up_to_ < sent_at;
+    return answered_at_ > recently && answered_up_to_ <= sent_at;
 }
 
 bool Peer::lost(Instant now, Losses losses)

@@ -16,9 +16,10 @@ constexpr u32 kMostHeldBytes = 64U << 20;
 struct Loan : Waiter {
     using Waiter::Waiter;
 
-    u32 packets = 0;  // Those that the QP had in flight, or might send, when it last traded.
-    u32 wanted = 0;   // While it waits.
-    u32 granted = 0;  // Set aside for it since.
+    u32 packets = 0;        // Those that the QP had in flight, or might send, when it last traded.
+    u32 wanted = 0;         // While it waits.
+    u32 granted = 0;        // Set aside for it since.
+    bool answered = false;  // Whether the QP has ever heard from its peer.
 };
 
 // What a QP tells its peer's window, and asks of it.
@@ -26,6 +27,7 @@ struct Trade {
     u32 kept = 0;
     u32 wanted = 0;
     bool waives_grant = false;
+    bool answered = false;
     u32 delivered = 0;
     Nanoseconds rtt = 0;  // Zero if there is no new sample.
 };
@@ -34,7 +36,7 @@ struct Terms {
     u32 lent;          // Beyond what was kept.
     bool has_grant;    // One that it has not asked for in this trade, and is not woken for.
     bool outstanding;  // The QP is waiting, or has a grant.
-    bool congested;
+    Instant congested_until;
     u32 cwnd;
 };
 
@@ -55,6 +57,12 @@ public:
 
     Peer(PeerTable& table, const Key& key);
 
+    bool has_addresses_of(const Peer& other) const
+    {
+        return key_.addresses == other.key_.addresses && key_.network == other.key_.network &&
+               key_.vrf == other.key_.vrf;
+    }
+
     // QPs that want more than is free wait their turn, and are woken when it has come.
     Terms trade(Loan& loan, Instant now, const Trade& trade);
     // Ends the loan.
@@ -62,7 +70,7 @@ public:
     // A QP has heard nothing since `since`, and its loan ends. Returns whether the window shrank.
     bool write_off(Loan& loan, Instant now, Instant since);
 
-    // Whether answers have come after `recently`, but as yet only to packets that were sent before `sent_at`.
+    // Whether answers have come after `recently`, but as yet only to packets that were sent by `sent_at`.
     bool is_behind(Instant sent_at, Instant recently);
 
     bool lost(Instant now, Losses losses);
@@ -78,7 +86,16 @@ private:
     friend class PeerTable;
     friend class PeerRef;
 
+    // What one kind of QP has borrowed, and those of that kind that wait.
+    struct Account {
+        u32 lent = 0;
+        WaitList<Loan> line;
+    };
+
+    Account& account_of(const Loan& loan) { return loan.answered ? answered_ : unanswered_; }
+    void end_loan(Loan& loan);
     u32 quantum() const;
+    u32 spare() const { return cwnd_.packets() - min(cwnd_.packets(), answered_.lent + unanswered_.lent); }
     void ask(Loan& loan, u32 wanted);
     void grant(Loan& loan, u32 packets);
     void serve(const Loan& trading);
@@ -91,12 +108,13 @@ private:
 
     SpinLock lock_{ENV_LOCK_TABLE};
     Cwnd cwnd_;
-    u32 lent_ = 0;
+    // A QP that has never been answered may be connected to nothing. It would keep what it has borrowed until it times
+    // out, so the others take no notice of that.
+    Account answered_, unanswered_;
     u32 overdrafts_ = 0;  // Since a waiting QP was last served.
     Instant heard_at_;
     Instant answered_at_;
     Instant answered_up_to_;  // When the latest packet that has been answered was sent.
-    WaitList<Loan> line_;
 };
 
 // Keeps a peer in its table.

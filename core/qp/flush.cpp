@@ -31,7 +31,8 @@ bool Qp::flush_sends(Run& run)
 bool Qp::flush_receives(Run& run)
 {
     Endpoint& ep = run.ep;
-    while (ep.receive.holding() || (ep.srq == nullptr && ep.receive.fetch(*ep.queues, nullptr) == Fetched::kRequest)) {
+    while (ep.receive.holding() ||
+           (ep.has_receive_queue && ep.receive.fetch(*ep.queues, nullptr) == Fetched::kRequest)) {
         if (!run.may_work())
             return false;
         run.charge();
@@ -55,12 +56,10 @@ Instant Qp::flush_all(Run& run)
 
     if (const std::optional<hca_event> event = std::exchange(ep.owed_event, {}))
         env_qp_event(ep.owner, *event);
-    if (ep.traits.xrc())
-        return kNever;
-    if (ep.srq != nullptr && !std::exchange(last_wqe_reported_, true))
+    if (ep.srq != nullptr && !ep.traits.xrc() && !std::exchange(last_wqe_reported_, true))
         env_qp_event(ep.owner, HCA_EVENT_LAST_WQE);
     // Receives that a process posts with no doorbell must be looked for. The longer ago the failure, the more seldom.
-    const bool silent = poster_ == nullptr && ep.srq == nullptr && !ep.device.format.receives_ring_doorbell;
+    const bool silent = poster_ == nullptr && ep.has_receive_queue && !ep.device.format.receives_ring_doorbell;
     return silent ? run.now + min(max((run.now - failed_at_) / 4, kSoonestLook), kLatestLook) : kNever;
 }
 

@@ -67,7 +67,7 @@ Errno Qp::post_receives(const env_recv_wr*& chain)
 {
     const env_recv_wr* first = chain;
     const Guard guard{endpoint_.queues->post_lock()};
-    if (poster_ == nullptr || endpoint_.state() == HCA_RESET || endpoint_.srq != nullptr)
+    if (poster_ == nullptr || endpoint_.state() == HCA_RESET || !endpoint_.has_receive_queue)
         return Errno::kInvalid;
     const Errno error = poster_->post_receives(chain, endpoint_.caps.max_recv_sge);
     if (chain != first && endpoint_.failed())

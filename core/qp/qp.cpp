@@ -96,6 +96,9 @@ void Qp::stop()
 void Qp::receive(Run& run)
 {
     service_->resume(run);
+    // The gate takes a run that has asked for no arrival to have found the inbox empty.
+    if (!run.may_receive())
+        return run.run_again();
     hca_arrival arrival;
     while (run.may_receive() && !run.puts_back() && env_receive(endpoint_.owner, &arrival)) {
         Incoming packets{run, arrival};

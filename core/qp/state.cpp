@@ -18,8 +18,8 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     if ((mask & HCA_ATTR_MAX_DEST_RD_ATOMIC) != 0)
         TRY(service_->reserve_responder_resources(ep, attr.max_dest_rd_atomic));
     PeerRef peer;
-    if ((mask & HCA_ATTR_PATH_MTU) != 0 && ep.traits.reliable())
-        peer = TRY_GET(ep.device.peers.find(attr.av, attr.path_mtu));
+    if ((mask & HCA_ATTR_AV) != 0 && ep.traits.reliable())
+        peer = TRY_GET(find_peer(attr, mask));
     if ((mask & HCA_ATTR_STATE) != 0 && attr.state == HCA_ERR)
         wait_for_late_ack();
 
@@ -34,8 +34,11 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
         ep.av = ecn_capable(attr.av);
         ep.source_port = source_port_for(attr.av.flow_label, ep.qpn, ep.attr.dest_qp_num);
     }
-    if (peer)
+    if (peer && !(ep.path.attached() && ep.path.peer().has_addresses_of(*peer))) {
+        service_->leave_peer();
+        renew(ep.path, ep.owner);
         ep.path.attach(std::move(peer));
+    }
 
     ep.move_to(next, "its owner changed its state");
     if (next == HCA_RESET)
@@ -44,6 +47,16 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     notice_drain();
     env_qp_wake(ep.owner);
     return Errno::kOk;
+}
+
+Result<PeerRef> Qp::find_peer(const hca_qp_attr& attr, u32 mask)
+{
+    const auto present_mtu = [&] {
+        const InGate gate{endpoint_};
+        return endpoint_.mtu();
+    };
+    const u32 mtu = (mask & HCA_ATTR_PATH_MTU) != 0 ? attr.path_mtu : present_mtu();
+    return endpoint_.device.peers.find(ecn_capable(attr.av), mtu);
 }
 
 // Otherwise requests that were delivered long ago, by an adapter's standards, would be flushed.

@@ -67,7 +67,10 @@ struct QpSpec {
     bool signal_all;  // The core applies it to what it fetches.
     CqPair<CompletionQueue> cqs;
     SharedReceiveRing* srq;  // The core fetches from it directly.
-    hca_qp_caps caps;        // The format checks them, and sets what it grants. With an SRQ, those for receives are 0.
+    hca_qp_caps caps;        // The format checks them, and sets what it grants.
+
+    // Without one, the caps for receives are 0, and the core ignores whatever ring a provider has made all the same.
+    bool has_receive_queue() const { return srq == nullptr && type < HCA_QP_XRC_INITIATOR; }
 
     bool within(const hca_limits& limits) const
     {

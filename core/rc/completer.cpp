@@ -185,8 +185,7 @@ Reached Completer::place(Run& run, const SendEntry& entry, const Packet& packet)
         data = {reinterpret_cast<const u8*>(&packet.swap_add), sizeof(u64)};
     const Buffer buffer = buffer_of(run.ep, entry);
     const u32 offset = offset_of(run.ep, entry, psn);
-    return psn + 1 == end_of(entry) ? run.memory.write_last(buffer, offset, data)
-                                    : run.memory.write(buffer, offset, data);
+    return run.memory.write(buffer, offset, data, Ending{psn + 1 == end_of(entry)});
 }
 
 void Completer::on_nak(Run& run, u8 syndrome)
@@ -221,6 +220,7 @@ void Completer::on_gap(Run& run, hca_counter counter, const char* cause)
         return;
     run.count(counter);
     retry(run, cause);
+    run.ep.path.back_off(run.now, Congestion::kGoBackN, run.counters);
 }
 
 void Completer::retry(Run& run, const char* cause)
@@ -230,18 +230,17 @@ void Completer::retry(Run& run, const char* cause)
     recovering_ = true;
     rewind(run, cause);
     repairer_.note_loss(run.now);
-    run.ep.path.back_off(run.now, Congestion::kGoBackN, run.counters);
 }
 
-// The first time since any progress, that is no retry.
+// The first go-back after progress is free. Each later one spends a retry.
 void Completer::go_back(Run& run, const char* cause)
 {
     if (flight_.packets() == 0)
         return;
-    if (recovering_)
-        return retry(run, cause);
-    recovering_ = true;
-    rewind(run, cause);
+    if (std::exchange(recovering_, true))
+        retry(run, cause);
+    else
+        rewind(run, cause);
     run.ep.path.back_off(run.now, Congestion::kGoBackN, run.counters);
 }
 
@@ -258,6 +257,7 @@ void Completer::rewind(Run& run, const char* cause)
     run.ep.budget.timeout.clear();
 }
 
+// The path decides whether a timeout means congestion, since the fault may be this connection's alone.
 void Completer::expire(Run& run)
 {
     flight_.rnr_timer.expire(run.now);

@@ -12,10 +12,7 @@ constexpr Operations kUseReceives = kSends | Operations{HCA_WRITE_IMM};
 // The responder's half. An SRQ has no credits.
 class CreditSource {
 public:
-    void ran_out(const Run& run)
-    {
-        until_ = run.ep.srq == nullptr && !run.ep.traits.xrc() ? run.now + kShortage : kAtOnce;
-    }
+    void ran_out(const Run& run) { until_ = run.ep.has_receive_queue ? run.now + kShortage : kAtOnce; }
     bool in_use(Instant now) const { return now < until_; }
 
     // The syndrome for an ACK that is about to be sent.

@@ -2,6 +2,8 @@
 // A first transmission and a go-back-N retry are the same code: both send whatever packet `next` names.
 #include "core/rc/requester.h"
 
+#include "core/rc/saved_responses.h"
+
 namespace softhca::rc {
 namespace {
 
@@ -45,8 +47,8 @@ Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn
 
 class Requester {
 public:
-    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad)
-        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid), may_pad_(may_pad)
+    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features)
+        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid), features_(features)
     {
     }
 
@@ -99,7 +101,7 @@ private:
         if (tid_.busy())
             return false;
         flight_.assign(*entry, ep_);
-        entry->filled = may_pad_ && entry->psn_count <= kMostFilledPackets && !ep_.path.congested();
+        entry->filled = features_.pads && entry->psn_count <= kMostFilledPackets && !ep_.path.congested(run_.now);
         ep_.sends.start();
         return true;
     }
@@ -160,24 +162,33 @@ private:
     bool send_rd_atomic(SendEntry& entry)
     {
         const u32 depth = max<u32>(ep_.attr.max_rd_atomic, 1);
-        if (flight_.rd_atomics.in_flight() >= depth)
-            return false;
+        // The peer may have a slot only for each work request. Unless it knows that the parts of a READ belong
+        // together, each part therefore waits for the one before.
+        const u32 parts = min(depth, features_.joins_reads ? kMostOverlappingParts : 1);
         const Psn psn = flight_.next;
-        Psn end = min(psn + read_request_packets(depth), end_of(entry));
+        const bool overlaps = Psn{entry.first_psn} < psn && flight_.acknowledged < psn;
+        if (flight_.rd_atomics.in_flight() >= (overlaps ? parts : depth))
+            return false;
+        Psn end = min(psn + read_request_packets(parts), end_of(entry));
         if (psn < flight_.sent) [[unlikely]]
             end = flight_.rd_atomics.end_after(psn).value_or(end);
-        if (end - flight_.acknowledged > span_ || allowance(end - psn) == 0 ||
-            !send_rd_atomic_packet(run_, entry, psn, end, AckRequest::kYes))
+        if (end - flight_.acknowledged > span_)
+            return false;
+        const u32 allowed = allowance(end - psn);
+        // A READ may overdraw the window, but not the single packet that is lent to find out whether a peer is there.
+        if (allowed == 1 && !ep_.path.answered() && psn == flight_.sent)
+            end = psn + 1;
+        if (allowed == 0 || !send_rd_atomic_packet(run_, entry, psn, end, AckRequest::kYes))
             return false;
         flight_.rd_atomics.sent(end);
         advance_to(end, AckRequest::kYes);
         return true;
     }
 
-    u32 read_request_packets(u32 depth) const
+    u32 read_request_packets(u32 parts) const
     {
-        const u32 share = ep_.path.cwnd() / min(depth, kReadRequestsInWindow);
-        return min(ep_.path.congested() ? share : max(share, ep_.packets_for(kReadRequestBytes)), span_ / 2);
+        const u32 share = ep_.path.cwnd() / min(parts, kReadRequestsInWindow);
+        return min(ep_.path.congested(run_.now) ? share : max(share, ep_.packets_for(kReadRequestBytes)), span_ / 2);
     }
 
     // New work does not put off the timeout of what is already waiting.
@@ -199,16 +210,16 @@ private:
     InFlight& flight_;
     const Repairer& repairer_;
     tid::Initiator& tid_;
-    const bool may_pad_;
+    const RequestFeatures features_;
     const u32 span_ = psn_span(ep_.mtu());
     bool has_timed_ = false;  // One packet in a run is enough.
 };
 
 }  // namespace
 
-void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad)
+void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features)
 {
-    Requester{run, flight, repairer, tid, may_pad}.transmit();
+    Requester{run, flight, repairer, tid, features}.transmit();
 }
 
 bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequest ack_request)

@@ -8,9 +8,13 @@
 
 namespace softhca::rc {
 
+struct RequestFeatures {
+    bool pads, joins_reads;
+};
+
 // Sends from `flight.next` on, as far as the window, the peer's credits and the run's budget allow. The run has
 // fetched what was posted.
-void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, bool may_pad);
+void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features);
 
 // Asks for the responses from `psn` to `end` of a READ, an atomic, a FLUSH or an ATOMIC WRITE. A bad buffer marks the
 // request as failed.

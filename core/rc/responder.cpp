@@ -132,14 +132,20 @@ bool Responder::finish_message(Run& run)
 // needed, and anything else an ACK.
 void Responder::on_duplicate(Run& run, const Packet& packet, Psn psn)
 {
+    using enum SavedResponses::Replay;
+    if (!kAnsweredOperations.has(packet.info().operation)) {
+        ack_owed_ = true;
+    } else if (packet.ack_request || !negotiation_.peers_selective()) {
+        const SavedResponses::Replay replay = saved_.replay(run.ep, packet, psn);
+        replay_waits_ = replay == kLater;
+        if (replay_waits_)
+            return run.put_back();
+        run.count(hca_rx_drop_unexpected, replay == kUnknown ? 1 : 0);
+    }
     run.count(hca_duplicate_request);
     sack_.count_duplicate();
     piggyback_.cancel();
     read_put_off_ = false;
-    if (!kAnsweredOperations.has(packet.info().operation))
-        ack_owed_ = true;
-    else if ((packet.ack_request || !negotiation_.peers_selective()) && !saved_.replay(run.ep, packet, psn))
-        run.count(hca_rx_drop_unexpected);
 }
 
 // The peer hears at once of a new gap, and of one that a late packet has narrowed. Every READ request has
@@ -204,7 +210,7 @@ Verdict Responder::answer(Run& run, const Packet& packet)
 {
     if (message_.in_progress())
         return Verdict::invalid("the peer's opcodes were out of order");
-    if (saved_.unfinished() >= run.ep.attr.max_dest_rd_atomic)
+    if (!saved_.admits(packet, run.ep.attr.max_dest_rd_atomic))
         return Verdict::beyond_max_dest_rd_atomic();
     u64 original = 0;
     const Verdict verdict = perform_remote_operation(run, packet, original);
@@ -248,6 +254,8 @@ void Responder::respond(Run& run)
     const u32 ack_bytes = piggyback_.take_ack_bytes();
     const bool repeated = sack_.repeat_responses(run, saved_);
     const bool answered = !saved_.any_owed() || send_responses(run);
+    if (std::exchange(replay_waits_, false) && (answered || saved_.lacks_page())) [[unlikely]]
+        run.run_again();
     const bool was_unfinished = message_.unfinished();
     if (!finish_message(run))
         return;

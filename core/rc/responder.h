@@ -83,6 +83,7 @@ private:
 
     SavedResponses saved_;
     bool read_put_off_ = false;  // By an RNR NAK, for lack of a page, since the peer last asked for it.
+    bool replay_waits_ = false;  // This run has put a repeated READ back, until the responses before it have gone.
     CreditSource credits_;
     HeldPackets held_;
     SackSender sack_;

@@ -19,7 +19,7 @@ Sent send_response(Run& run, const SavedResponses::Response& response, Psn psn, 
     const u32 offset = index * ep.mtu();
     const u32 bytes = min(response.source.length - offset, ep.mtu());
     const u8 opcode =
-        is_atomic ? u8{kAtomicAcknowledge} : read_response_opcode(position_of(index, response.end - response.start));
+        is_atomic ? u8{kAtomicAcknowledge} : read_response_opcode(position_of(index, response.stop - response.start));
 
     Packet packet = ep.packet_for_peer(opcode, psn);
     packet.syndrome = kAck;
@@ -35,13 +35,13 @@ Sent send_response(Run& run, const SavedResponses::Response& response, Psn psn, 
 
 }  // namespace
 
-// A peer whose max_rd_atomic is above our max_dest_rd_atomic gets away with it as long as we answer quickly, so a few
-// more are kept than were asked for.
+// A peer whose max_rd_atomic is above our max_dest_rd_atomic gets away with it as long as we answer quickly, so there
+// is a least number that are kept.
 Errno SavedResponses::reserve(const Endpoint& ep, u32 count)
 {
     constexpr u32 kLeast = 16;
     Array<Response> larger;
-    TRY(larger.allocate(std::bit_ceil(max(count, kLeast))));
+    TRY(larger.allocate(std::bit_ceil(min(max(count + kMostOverlappingParts, kLeast), kMaxRdAtomic))));
     const InGate gate{ep};
     if (larger.size() > ring_.size()) {
         for (u64 i = begin_; i != end_; ++i)
@@ -51,12 +51,16 @@ Errno SavedResponses::reserve(const Endpoint& ep, u32 count)
     return Errno::kOk;
 }
 
-u32 SavedResponses::unfinished() const
+bool SavedResponses::admits(const Packet& request, u32 depth) const
 {
-    u32 count = 0;
-    for (u64 i = oldest_owed_; i != end_; ++i)
-        count += at(i).sent_once ? 0 : 1;
-    return count;
+    u32 parts = 0, work_requests = 0;
+    const auto count = [&](bool continues) { work_requests += parts++ == 0 || !continues ? 1 : 0; };
+    for (u64 i = oldest_owed_; i != end_; ++i) {
+        if (!at(i).sent_once)
+            count(at(i).continues);
+    }
+    count(request.continues_read());
+    return work_requests <= depth && parts <= ring_.size();
 }
 
 SavedResponses::Response& SavedResponses::add(const Packet& request, Psn psn, u32 packets)
@@ -67,31 +71,37 @@ SavedResponses::Response& SavedResponses::add(const Packet& request, Psn psn, u3
                .first = psn,
                .end = psn + packets,
                .start = psn,
+               .stop = psn + packets,
                .next = psn,
                .source = request.opcode == kReadRequest ? request.remote : Sge{},
                .request_opcode = request.opcode,
+               .continues = request.continues_read(),
            };
 }
 
-bool SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
+SavedResponses::Replay SavedResponses::replay(const Endpoint& ep, const Packet& request, Psn psn)
 {
     for (u64 i = begin_; i != end_; ++i) {
         Response& response = at(i);
         if (psn < response.first || !(psn < response.end) || response.request_opcode != request.opcode)
             continue;
         if (request.opcode == kReadRequest) {
-            if (psn + ep.packets_for(request.remote.length) != response.end)
-                return false;
-            if (psn == response.start && is_still_queued(ep, i))
-                return true;
+            const Psn stop = psn + ep.packets_for(request.remote.length);
+            if (response.end < stop)
+                return Replay::kUnknown;
+            if (response.owed() && !(psn < response.stop) && !lacks_page_)
+                return Replay::kLater;
+            if (psn == response.start && stop == response.stop && is_still_queued(ep, i))
+                return Replay::kOwed;
             response.source = request.remote;
+            response.stop = stop;
         }
         replayed_at_ = packets_sent_;
         response.start = response.next = psn;
         oldest_owed_ = min(oldest_owed_, i);
-        return true;
+        return Replay::kOwed;
     }
-    return false;
+    return Replay::kUnknown;
 }
 
 // A peer that times out while a READ's first response has not left this host has lost nothing, and will get it. That
@@ -138,7 +148,7 @@ void SavedResponses::send_middles(Run& run, Response& response)
     };
     const u32 sent =
         run.send_middles({{&response.source, 1}, response.pd, HCA_REMOTE_READ},
-                         (response.next - response.start) * run.ep.mtu(), response.end - response.next - 1, record);
+                         (response.next - response.start) * run.ep.mtu(), response.stop - response.next - 1, record);
     run.ep.pacer.sent(run.now, sent);
     packets_sent_ += sent;
     response.next += sent;
@@ -156,7 +166,7 @@ std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
                 return {};
             if (sent == Sent::kUnreadable) {
                 const Response failed = response;
-                response.next = response.end;
+                response.next = response.stop;
                 return failed;
             }
             if (response.next == response.start)
@@ -164,7 +174,7 @@ std::optional<SavedResponses::Response> SavedResponses::transmit(Run& run)
             in_transit_until_ = run.now + kLongestTransit;
             ++packets_sent_;
             response.next += 1;
-            if (response.end - response.next > 1 && !run.ep.pacer.limits())
+            if (response.stop - response.next > 1 && !run.ep.pacer.limits())
                 send_middles(run, response);
         }
         response.sent_once = true;

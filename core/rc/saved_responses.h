@@ -6,29 +6,35 @@
 
 namespace softhca::rc {
 
+// A part of a READ joins an earlier part of it only while fewer requests than this are in flight. So a responder needs
+// only this many places more than its max_dest_rd_atomic.
+constexpr u32 kMostOverlappingParts = 8;
+
 class SavedResponses {
 public:
     struct Response {
-        Psn first, end;  // All the PSNs that the request took.
-        Psn start;       // Where the transmission under way began.
-        Psn next;        // And how far it has come.
-        Sge source;      // For a READ, the data from `start` on.
-        u64 original;    // For an atomic.
-        u64 serial;      // Of the packet at `start`, among all the responses that have been sent.
+        Psn first, end;   // All the PSNs that the request took.
+        Psn start, stop;  // Those of the transmission under way. A repeated READ may ask for any part.
+        Psn next;         // How far that has come.
+        Sge source;       // For a READ, the data from `start` on.
+        u64 original;     // For an atomic.
+        u64 serial;       // Of the packet at `start`, among all the responses that have been sent.
         u32 msn;
         PdNumber pd;
         u8 request_opcode;
         bool sent_once;
         bool filled;
+        bool continues;  // It is a further part of the work request that the one before it began.
 
-        bool owed() const { return next < end; }
+        bool owed() const { return next < stop; }
     };
 
     // Makes sure that `count` responses can be kept. It may sleep, and takes the gate itself.
     Errno reserve(const Endpoint& ep, u32 count);
 
-    // Those that have never been sent whole, which is what max_dest_rd_atomic limits.
-    u32 unfinished() const;
+    // Whether `depth`, which is max_dest_rd_atomic, allows one more. It limits the peer's work requests that have never
+    // been answered in full, however many parts each was cut into.
+    bool admits(const Packet& request, u32 depth) const;
     bool any_owed() const { return oldest_owed_ != end_; }
 
     // The next response to be sent, if any is owed.
@@ -38,8 +44,12 @@ public:
     Response& add(const Packet& request, Psn psn, u32 packets);
     // Lets single packets of all that are saved be sent again.
     void seal() { seals_.reserve(at(end_ - 1).end - at(begin_).first); }
-    // Owes the response to a repeated request again. False if it is not one that was saved.
-    [[nodiscard]] bool replay(const Endpoint& ep, const Packet& request, Psn psn);
+    enum class [[nodiscard]] Replay : u8{
+        kOwed, kUnknown,
+        kLater,  // An earlier part of the same READ has yet to be sent again.
+    };
+    // Owes the response to a repeated request again, if it is one that was saved.
+    Replay replay(const Endpoint& ep, const Packet& request, Psn psn);
 
     // Sends what is owed, oldest first. Returns the response whose region could not be read, which is then not owed.
     std::optional<Response> transmit(Run& run);

@@ -13,12 +13,8 @@ void Service::modified(Endpoint& ep, hca_qp_state previous)
     const hca_qp_state state = ep.state();
     if (state == HCA_RESET) {
         renew(flight_);
-        renew(repairer_, flight_, negotiation_);
-        renew(completer_, flight_, repairer_);
+        leave_peer();
         responder_.reset();
-        negotiation_ = {};
-        renew(initiator_, negotiation_);
-        renew(target_, negotiation_);
     } else if (state == HCA_RTR) {
         responder_.start(Psn{ep.attr.rq_psn});
     } else if (state == HCA_RTS && previous == HCA_RTR) {
@@ -26,11 +22,21 @@ void Service::modified(Endpoint& ep, hca_qp_state previous)
         flight_.acknowledged = flight_.next = flight_.sent = flight_.assigned = first;
         flight_.cursor = ep.sends.head();
         ep.budget.refill(ep.attr);
-        if (ep.device.tid && ep.traits.type != HCA_QP_XRC_TARGET)
-            negotiation_.begin();
     } else if (state == HCA_SQD && previous == HCA_SQD) {
         ep.budget.refill(ep.attr);
     }
+    if (state == HCA_RTS && ep.device.tid && ep.traits.type != HCA_QP_XRC_TARGET)
+        negotiation_.begin();
+}
+
+void Service::leave_peer()
+{
+    responder_.fall_back();
+    negotiation_ = {};
+    renew(repairer_, flight_, negotiation_);
+    renew(completer_, flight_, repairer_);
+    renew(initiator_, negotiation_);
+    renew(target_, negotiation_);
 }
 
 void Service::stop()
@@ -201,7 +207,8 @@ void Service::transmit_requests(Run& run)
 {
     if (repairer_.active()) [[unlikely]]
         repairer_.repair(run);
-    send_requests(run, flight_, repairer_, initiator_, negotiation_.may_pad_requests() && run.ep.device.batching);
+    send_requests(run, flight_, repairer_, initiator_,
+                  {negotiation_.may_pad_requests() && run.ep.device.batching, negotiation_.joins_reads()});
     if (flight_.awaits_late_ack())
         notice_waiting(run);
     repairer_.probe_if_silent(run);

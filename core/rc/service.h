@@ -17,6 +17,7 @@ public:
         return responder_.saved().reserve(ep, count);
     }
     void modified(Endpoint& ep, hca_qp_state previous) override;
+    void leave_peer() override;
     void stop() override;
     bool hasten() override { return responder_.hasten(); }
     std::optional<Instant> awaits_late_ack() const override

@@ -186,8 +186,9 @@ Reached DataReceiver::place(Run& run, SegmentNumber number, u32 index, std::span
         const Segment& segment = (*this)[base_];
         const auto ending = std::span{progress(base_).ending}.first(progress(base_).ending_bytes);
         const u32 offset = segment.offset + segment.bytes - ending.size();
-        const Reached reached =
-            keeps_its_region(run, base_) ? run.memory.write_last(segment.buffer, offset, ending) : Reached::kRefused;
+        const Reached reached = keeps_its_region(run, base_)
+                                    ? run.memory.write(segment.buffer, offset, ending, Ending::kYes)
+                                    : Reached::kRefused;
         if (reached == Reached::kAbsent)
             return;
         owe_report();

@@ -64,6 +64,8 @@ u32 Negotiation::steer(ArrivalBytes& arrival, u32 offset, u32 bytes)
 
 void Negotiation::begin()
 {
+    if (state_ != State::kUnasked)
+        return;
     state_ = State::kAsking;
     nonce_ = u64{env_random()} << 32 | env_random();
     again_.set(kAtOnce);

@@ -39,6 +39,7 @@ public:
     }
     bool may_pad_requests() const { return own_version_ >= wire::kPaddingVersion; }
     bool may_pad_responses() const { return peer_version_ >= wire::kPaddingVersion; }
+    bool joins_reads() const { return own_version_ >= wire::kLateAckVersion; }
     bool gets_late_acks() const { return own_version_ >= wire::kLateAckVersion; }
     bool owes_late_acks() const { return peer_version_ >= wire::kLateAckVersion; }
     // Whether a SACK with this nonce is for us. One that is stands for an answer that was lost.

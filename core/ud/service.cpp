@@ -22,12 +22,10 @@ std::optional<hca_status> place_datagram(Run& run, const Packet& packet, const T
     HeldReceive& receive = run.ep.receive;
     if (receive.request().status != HCA_SUCCESS)
         return static_cast<hca_status>(receive.request().status);
-    if (kGrhBytes + packet.payload.size() > receive.length())
-        return HCA_LOCAL_LENGTH_ERROR;
     const Buffer buffer = receive.buffer();
     Reached reached = run.memory.write(buffer, 0, reader.grh());
     if (reached == Reached::kYes)
-        reached = run.memory.write_last(buffer, kGrhBytes, packet.payload);
+        reached = run.memory.write(buffer, kGrhBytes, packet.payload, Ending::kYes);
     if (reached == Reached::kAbsent)
         return {};
     return reached == Reached::kYes ? HCA_SUCCESS : HCA_LOCAL_PROTECTION_ERROR;
@@ -42,6 +40,9 @@ void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
         return run.count(hca_rx_drop_malformed);
     if (!run.take_receive())
         return;
+    // Anyone can send a long datagram, so it must cost nothing. The receive stays for the next.
+    if (ep.receive.request().status == HCA_SUCCESS && kGrhBytes + packet.payload.size() > ep.receive.length())
+        return run.count(hca_resp_local_length_error);
 
     const std::optional<hca_status> status = place_datagram(run, packet, reader);
     if (!status) [[unlikely]]
@@ -56,13 +57,9 @@ void receive_datagram(Run& run, const Packet& packet, const TrainReader& reader)
         return run.count(hca_rx_send_requests);
     }
 
-    // Anyone can send a long datagram, so that must not end the QP.
     const bool by_key = ep.receive.request().status == HCA_SUCCESS;
     run.completions.fail_receive(*status);
-    if (status == HCA_LOCAL_LENGTH_ERROR)
-        run.count(hca_resp_local_length_error);
-    else
-        ep.fail("a receive request was bad", {}, {.took_receive = true, .by_key = by_key});
+    ep.fail("a receive request was bad", {}, {.took_receive = true, .by_key = by_key});
 }
 
 bool complete(const Endpoint& ep, const RingAddress& address, hca_av& av)

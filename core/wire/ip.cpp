@@ -26,8 +26,7 @@ u16 checksum_of(const Ipv4Header& header)
 
 hca_av ecn_capable(hca_av av)
 {
-    if ((av.traffic_class & 3U) == 0)
-        av.traffic_class |= kEcnCapable;
+    av.traffic_class = (av.traffic_class & ~3U) | kEcnCapable;
     return av;
 }
 

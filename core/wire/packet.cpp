@@ -115,14 +115,15 @@ Parsed parse(std::span<const u8> bytes, Packet& packet)
 
 void build(const Packet& packet, u32 pad_bytes, u8* to)
 {
-    const u32 flags = (packet.solicited ? Bth::kSolicited : 0) | Bth::kMigrated | pad_bytes << kPadShift;
+    const bool is_cnp = packet.opcode == kCongestionNotice;
+    const u32 flags = (packet.solicited ? Bth::kSolicited : 0) | (is_cnp ? 0 : Bth::kMigrated) | pad_bytes << kPadShift;
     const OpcodeInfo& info = packet.info();
     const bool filled = packet.filled && info.filler_bytes != 0;
     put(to, Bth{
                 .opcode = static_cast<u8>(packet.xrc ? packet.opcode | kXrc : packet.opcode),
                 .flags = static_cast<u8>(flags | (filled ? Bth::kFilledVersion : 0)),
                 .pkey = kDefaultPkey,
-                .qpn = (packet.qpn & kLow24) | (packet.opcode == kCongestionNotice ? kBecn : 0),
+                .qpn = (packet.qpn & kLow24) | (is_cnp ? kBecn : 0),
                 .psn = (packet.psn & kLow24) | (packet.ack_request ? Bth::kAckRequest : 0),
             });
     if (packet.has_xrceth()) [[unlikely]]

@@ -22,7 +22,7 @@ constexpr u32 kMostFillerBytes = kOpcodes[kWriteMiddle].filler_bytes;
 
 struct Bth {
     static constexpr u8 kSolicited = 0x80;
-    // With no alternate path a QP is always in the migrated state, which hardware shows in every packet.
+    // With no alternate path a QP is always in the migrated state, which hardware shows in all but CNPs.
     static constexpr u8 kMigrated = 0x40;
     // The specification has only version 0, so no other responder could mistake filler for data.
     static constexpr u8 kFilledVersion = 1;

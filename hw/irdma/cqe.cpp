@@ -96,13 +96,13 @@ Cqe encode_success(const Origin& origin, u32 wqe_index, const Completion& comple
     return cqe;
 }
 
-Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure, abi::Major major)
+Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure)
 {
     Cqe cqe = begin_entry(origin, wqe_index, failure.operation);
     cqe.entry[0] = field::kRequests(failure.requests);
     add(cqe.entry, 2, field::kStatus(failure.status));
     add(cqe.entry, abi::kHeaderWord,
-        field::kError(1) | field::kMajor(major) |
+        field::kError(1) | field::kMajor(abi::kFlushMajor) |
             field::kMinor(look_up(kMinorCodes, failure.status, abi::kFatalError)));
     return cqe;
 }

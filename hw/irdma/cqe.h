@@ -39,7 +39,7 @@ struct Failure {
 // ---- The device half ----
 
 Cqe encode_success(const Origin& origin, u32 wqe_index, const Completion& completion);
-Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure, abi::Major major);
+Cqe encode_failure(const Origin& origin, u32 wqe_index, const Failure& failure);
 
 // ---- The host half ----
 

@@ -90,11 +90,9 @@ Published WorkQueue::complete(const Completion& completion)
 {
     const auto [begin, end] = std::bit_cast<Extent>(completion.cookie);
     const u8 status = completion.wc.status;
-    // A datagram that is too long costs one receive, and a flush entry would take all the others too.
-    const bool spares_others = origin_.datagrams && !origin_.sends && status == HCA_LOCAL_LENGTH_ERROR;
     --in_core_;
 
-    if (status != HCA_SUCCESS && !spares_others) {
+    if (status != HCA_SUCCESS) {
         record_failure(completion, begin);
         returned_ = reported_ = end;
         settle_failure();
@@ -112,10 +110,7 @@ Published WorkQueue::complete(const Completion& completion)
     if (!completion.signalled)
         return Published::kNothing;
     reported_ = end;
-    const u32 index = ring_.index(begin);
-    return cq_.publish(spares_others ? encode_failure(origin_, index, {1, status, HCA_SEND}, abi::kLoneMajor)
-                                     : encode_success(origin_, index, completion),
-                       log_);
+    return cq_.publish(encode_success(origin_, ring_.index(begin), completion), log_);
 }
 
 void WorkQueue::record_failure(const Completion& completion, Position at)
@@ -153,7 +148,7 @@ void WorkQueue::settle_failure()
 
 void WorkQueue::publish_failure()
 {
-    const Cqe cqe = encode_failure(origin_, replay_index(first_failed_), std::exchange(failure_, {}), abi::kFlushMajor);
+    const Cqe cqe = encode_failure(origin_, replay_index(first_failed_), std::exchange(failure_, {}));
     const SlotCursor place = cq_.producer();
     if (cq_.overflowed() || cq_.publish(cqe, log_) == Published::kOverflow) {
         cq_.overflow();

@@ -354,7 +354,9 @@ CASE(ud_send_with_the_wrong_qkey)
 CASE(ud_send_longer_than_its_receive)
 {
     const Scene scene{devices, kUd};
-    scene.expect(scene.datagram(scene.local.sge()), scene.remote.sge(0, kBytes), {IBV_WC_SUCCESS, IBV_WC_LOC_LEN_ERR});
+    scene.expect(scene.datagram(scene.local.sge()), scene.remote.sge(0, kBytes), {IBV_WC_SUCCESS});
+    scene.link.client.run(scene.datagram(scene.local.sge(0, 8)));
+    CHECK_EQ(scene.link.server.recv_cq().expect().byte_len, kGrhBytes + 8);
 }
 
 CASE(ud_receive_with_a_bad_lkey)

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstring>
+#include <thread>
 
 #include "support/process.h"
 
@@ -64,7 +66,7 @@ ibv_xrcd* open_domain(const Device& device, const char* path)
 }
 
 struct XrcInbox {
-    XrcInbox(const Device& device, ibv_xrcd* domain) : cq(device), buffer(device, 5000)
+    XrcInbox(const Device& device, ibv_xrcd* domain, size_t bytes = 5000) : cq(device), buffer(device, bytes)
     {
         ibv_srq_init_attr_ex wanted{.attr = {4, 1},
                                     .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
@@ -174,6 +176,77 @@ CASE(one_xrc_connection_reaches_two_processes)
     link.client.run(via(foreign.number, send(source.sge())), IBV_WC_REM_INV_REQ_ERR);
     devices.server.expect_event(IBV_EVENT_QP_REQ_ERR);
     foreign.cq.expect_empty();
+}
+
+CASE(an_xrc_initiator_has_no_receives)
+{
+    const Qp qp{devices.client, {.type = IBV_QPT_XRC_SEND, .caps = {4, 4, 1, 1}}};
+    const Buffer buffer{devices.client, 64};
+    qp.to_init();
+    qp.receive(buffer.sge());
+    qp.move_to(IBV_QPS_ERR);
+    qp.recv_cq().expect_empty();
+}
+
+// The message is long, so that the owner mostly dies in the middle of it.
+CASE(an_xrc_initiator_hears_that_the_owner_of_an_srq_was_killed)
+{
+    constexpr size_t kBytes = 8 << 20;
+    ibv_xrcd* domain = open_domain(devices.server, "/run/domain");
+    const Buffer source{devices.client, kBytes};
+    for (int round = 0; round < 2 * rounds(); ++round) {
+        int numbers[2];
+        must(pipe(numbers));
+        const pid_t child = in_child(devices, [&](const Devices& own) {
+            const XrcInbox inbox{own.server, open_domain(own.server, "/run/domain"), kBytes};
+            CHECK_EQ(::write(numbers[1], &inbox.number, sizeof(inbox.number)), sizeof(inbox.number));
+            for (ibv_sge sge = inbox.buffer.sge();; inbox.cq.expect()) {
+                ibv_recv_wr receive{.sg_list = &sge, .num_sge = 1}, *bad = nullptr;
+                must(ibv_post_srq_recv(inbox.srq.get(), &receive, &bad));
+            }
+        });
+        uint32_t srq = 0;
+        CHECK_EQ(::read(numbers[0], &srq, sizeof(srq)), sizeof(srq));
+        const Link link{devices, {.type = IBV_QPT_XRC_RECV, .xrcd = domain}, {.type = IBV_QPT_XRC_SEND}};
+        link.client.post(via(srq, send(source.sge())));
+        link.client.post(via(srq, send(source.sge())));
+        must(kill(child, SIGKILL));
+        ibv_wc wc;
+        while ((wc = link.client.send_cq().next()).status == IBV_WC_SUCCESS)
+            link.client.post(via(srq, send(source.sge())));
+        CHECK(wc.status == IBV_WC_REM_INV_REQ_ERR || wc.status == IBV_WC_REM_OP_ERR);
+        status_of(child);
+    }
+}
+
+// The CQ has an entry that has raised no event, so the arm fires at once if the CQ is still there.
+CASE(an_arm_races_with_the_destruction_of_its_cq)
+{
+    const Device& device = devices.client;
+    const Cq neighbour{device};  // It keeps the page of doorbell records in place.
+    const Owned<ibv_comp_channel> channel = own(ibv_create_comp_channel(device.context()));
+    for (int round = 0; round < 30 * rounds(); ++round) {
+        std::optional<Cq> cq{own(ibv_create_cq(device.context(), 4, nullptr, channel.get(), 0))};
+        {
+            const Qp qp{device, {.recv_cq = &*cq}};
+            qp.to_init();
+            qp.receive({});
+            qp.move_to(IBV_QPS_ERR);
+            usleep(2000);
+        }
+        mlx5dv_cq layout{};
+        mlx5dv_obj objects{.cq = {cq->get(), &layout}};
+        must(mlx5dv_init_obj(&objects, MLX5DV_OBJ_CQ));
+        const std::jthread armer{[&] {
+            pause_up_to(300);
+            std::atomic_ref{layout.dbrec[1]} = htobe32(1U << 28);
+            auto* doorbell = static_cast<uint8_t*>(layout.cq_uar) + MLX5_CQ_DOORBELL;
+            *reinterpret_cast<volatile uint64_t*>(doorbell) = htobe64(layout.cqn);
+        }};
+        cq.reset();
+    }
+    const Link bystander{devices};
+    bystander.client.run(write({}, {}));
 }
 
 CASE(what_is_left_out_is_refused)

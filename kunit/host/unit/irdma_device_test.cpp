@@ -150,19 +150,16 @@ TEST_F(IrdmaDevice, ResetKeepsPositionsAndWithdrawsTheFlushEntry)
     EXPECT_EQ(settled_wr_ids(), Numbers{3});
 }
 
-TEST_F(IrdmaDevice, ADatagramThatIsTooLongCostsOneReceive)
+TEST_F(IrdmaDevice, ADatagramThatFitsGetsTheReceiveThatOneWasTooLongFor)
 {
     End sender{peer.host, {.type = HCA_QP_UD}};
     OwnQp& datagrams = provider.create_qp(cq, cq, {.type = HCA_QP_UD});
     connect(datagrams.qp, sender.qp);
     Ah& ah = *peer.host.create_ah(sender.pd, peer.host.av_to(provider.host.address()));
-    datagrams.receive(local.sge(0, 50), 1);
-    datagrams.receive(local.sge(), 2);
-    const Request request = send(sender.expose(100).sge()).to(ah.number(), datagrams.qp.number, kQkey);
+    datagrams.receive(local.sge(0, 140), 2);
+    for (const u32 bytes : {101, 100})
+        sender.execute(send(sender.expose(bytes).sge()).to(ah.number(), datagrams.qp.number, kQkey));
 
-    sender.execute(request);
-    EXPECT_EQ(abi::cqe::kMajor.of(only().header()), abi::kLoneMajor);
-    sender.execute(request);
     const Polled polled = only();
     EXPECT_EQ(polled.wr_id, 2U);
     EXPECT_EQ(polled.words[0], 140U);

@@ -100,6 +100,24 @@ TEST_P(EveryFormat, ADuplicateReadIsExecutedAgainFromWhereItAsks)
     EXPECT_EQ(peer.psns(answers(peer.world, {peer.small_write(5)})), Numbers{5});
 }
 
+TEST_P(EveryFormat, ADuplicateReadMayAskForAnyPartOrInPieces)
+{
+    Responder peer{scene()};
+    answers(peer.world, {peer.request(kReadRequest, 0, 0, 8 * kKiB)});
+    const auto part = [&](u32 first, u32 packets) {
+        return aimed(peer.request(kReadRequest, first), peer.target.at(size_t{first} * kKiB), packets * kKiB);
+    };
+
+    const auto replies = answers(peer.world, {part(2, 2), part(4, 1), part(5, 3)});
+
+    ASSERT_EQ(opcodes_of(replies), (Numbers{kReadResponseFirst, kReadResponseLast, kReadResponseOnly,
+                                            kReadResponseFirst, kReadResponseMiddle, kReadResponseLast}));
+    EXPECT_EQ(peer.psns(replies), (Numbers{2, 3, 4, 5, 6, 7}));
+    for (size_t i = 0; i < replies.size(); ++i)
+        EXPECT_EQ(replies[i].payload, peer.target.bytes((2 + i) * kKiB, kKiB));
+    EXPECT_TRUE(answers(peer.world, {part(7, 2)}).empty());
+}
+
 TEST_P(EveryFormat, ADuplicateReadCannotReachWhatItsKeyDoesNot)
 {
     Responder peer{scene()};
@@ -189,6 +207,24 @@ TEST_P(EveryFormat, ARequestWithABadSequenceOrLengthIsInvalid)
         EXPECT_FALSE(succeeded(received[0]));
         EXPECT_EQ(peer.server.qp.events.size(), received[0].status == HCA_FLUSHED ? 1U : 0U);
     }
+}
+
+// SE marks a request as a further part of one READ, which takes no slot of its own.
+TEST_P(EveryFormat, EndlessPartsOfOneReadAreAnInvalidRequest)
+{
+    Responder peer{scene({.max_dest_rd_atomic = 2})};
+    peer.server.host.conditions.busy = 1;
+    std::vector<Packet> parts;
+    for (int psn = 0; psn < 40; ++psn)
+        parts.emplace_back(peer.request(kReadRequest, psn, 0, 8)).solicited = psn != 0;
+    answers(peer.world, parts);
+
+    peer.server.host.conditions.busy = 0;
+    peer.run_until_idle();
+
+    ASSERT_FALSE(peer.world.log.empty());
+    EXPECT_EQ(peer.world.log.back().syndrome, kNakInvalidRequest);
+    EXPECT_EQ(peer.psns(peer.world.log).back(), peer.world.log.size() - 1) << "an accepted part got no response";
 }
 
 TEST_P(EveryFormat, ARequestAboveTwoGibibytesIsRefused)
@@ -308,7 +344,9 @@ TEST_P(EveryFormat, WhatHardwareAndRoutersSetIsAccepted)
         frame.bytes[4] = 0xc0;
         peer.world.inject(frame);
 
-        EXPECT_EQ(opcodes_of(answers(peer.world, {})), (Numbers{kCongestionNotification, kAcknowledge}));
+        const auto replies = answers(peer.world, {});
+        ASSERT_EQ(opcodes_of(replies), (Numbers{kCongestionNotification, kAcknowledge}));
+        EXPECT_TRUE(!replies[0].migrated && replies[1].migrated) << "a ConnectX sets MigReq in all but CNPs";
         EXPECT_EQ(peer.target.bytes(0, 16), packet.payload);
         EXPECT_EQ(peer.server.counter(hca_np_ecn_marked_roce_packets), 1U);
     }

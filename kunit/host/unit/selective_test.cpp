@@ -272,6 +272,24 @@ TEST(SelectiveRepeat, APeerOfTheFirstVersionGetsTidAfterALossAndNoNewPacket)
     EXPECT_TRUE(pair.world.sent(kSack).empty() && pair.world.sent(kProbe).empty());
 }
 
+TEST(HeldPackets, ThoseThatSpendARunsBudgetLeaveNoArrivalBehind)
+{
+    Pair pair{Scene{.tid = true}};
+    pair.to_client.down = true;
+    pair.server.host.conditions.receive_budget = 1;
+    const auto arrive = [&](int psn) {
+        const Frame frame = pair.server.qp.forge(kWriteOnly, psn).frame();
+        pair.server.host.receive({&frame, 1});
+    };
+    for (const int psn : {1, 0}) {
+        arrive(psn);
+        pair.server.qp.run();
+    }
+    arrive(2);
+    pair.world.run_for(kMoment);
+    EXPECT_EQ(pair.server.counter(hca_rx_write_requests), 3U);
+}
+
 TEST(HeldPackets, AHostilePeerGetsNoMoreThanItsShareAndNotForLong)
 {
     constexpr u32 kSpan = 4096, kQpBytes = kSpan * (4096 + 128) + 4096;

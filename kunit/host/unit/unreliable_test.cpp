@@ -48,16 +48,16 @@ TEST_P(EveryFormat, ADatagramAboveTheMtuCompletesAndEmitsNothing)
     EXPECT_TRUE(pair.world.log.empty());
 }
 
-TEST_P(EveryFormat, ADatagramThatIsTooLongCostsOneReceive)
+TEST_P(EveryFormat, ADatagramThatIsTooLongIsDroppedAndCostsNoReceive)
 {
     Pair pair{scene(HCA_QP_UD)};
-    pair.server.expect(kGrhBytes, 1);
-    pair.server.expect(kGrhBytes + 8, 2);
-    const Request request = pair.client.addressed(send(pair.client.expose(8).sge()), pair.server);
-    for (int i = 0; i < 3; ++i)
-        pair.client.qp.post(request);
+    const Region &source = pair.client.expose(9), &inbox = pair.server.expect(kGrhBytes + 8, 1);
+    for (const u32 bytes : {9, 8, 8})
+        pair.client.qp.post(pair.client.addressed(send(source.sge(0, bytes)), pair.server));
     pair.run_until_idle();
-    EXPECT_EQ(statuses_of(pair.server.recv_cq.poll()), (Numbers{HCA_LOCAL_LENGTH_ERROR, HCA_SUCCESS}));
+    EXPECT_EQ(statuses_of(pair.server.recv_cq.poll()), Numbers{HCA_SUCCESS});
+    EXPECT_EQ(inbox.bytes(kGrhBytes), source.bytes(0, 8));
+    EXPECT_EQ(pair.server.counter(hca_resp_local_length_error), 1U);
     EXPECT_EQ(pair.server.counter(hca_out_of_buffer), 1U);
 }
 

@@ -88,6 +88,31 @@ TEST_F(Xrc, AnSrqOfAnotherDomainOrOfNoneIsRefused)
     }
 }
 
+TEST_F(Xrc, AnInitiatorHasNoReceivesWhateverItsProviderAsks)
+{
+    EXPECT_EQ(initiator.qp->caps.max_recv_wr, 0U);
+    initiator.receive(source.sge());
+    EXPECT_EQ(initiator.qp->move_to(HCA_ERR), 0);
+    EXPECT_EQ(statuses(client_cq), Numbers{});
+}
+
+TEST_F(Xrc, TheInitiatorHearsThatAnSrqHasGoneWheneverItGoes)
+{
+    for (const u64 packets : {0, 1, 100, 200}) {
+        OwnSrq doomed{server, &server_cq, kDomain};
+        OwnQp from{client, client_cq, client_cq, {.type = HCA_QP_XRC_INITIATOR}};
+        Qp& to = *server.host.create_qp(server.pd, *server_cq.cq, *server_cq.cq,
+                                        {.type = HCA_QP_XRC_TARGET, .xrc_domain = kDomain});
+        connect(*from.qp, to);
+        server.host.link.bytes_per_second = 100'000'000;
+        doomed.receive(region.sge());
+        from.post(via(doomed, send(source.sge())));
+        ASSERT_TRUE(world.run_until([&] { return to.counter(hca_rx_packets) >= packets; }));
+        EXPECT_EQ(doomed.srq->destroy(), 0);
+        EXPECT_EQ(statuses(client_cq), Numbers{HCA_REMOTE_INVALID_REQUEST}) << packets;
+    }
+}
+
 class XrcInMidMessage : public Xrc {
 protected:
     XrcInMidMessage()
@@ -96,12 +121,12 @@ protected:
         inject(kSendFirst, 0, srq);
     }
 
-    void inject(u8 opcode, int psn_offset, const OwnSrq& to)
+    std::vector<Packet> inject(u8 opcode, int psn_offset, const OwnSrq& to)
     {
         Packet packet = carrying(target.forge(opcode, psn_offset), Bytes(1024));
         packet.opcode |= kXrc;
         packet.srq = to.number();
-        answers(world, {packet});
+        return answers(world, {packet});
     }
 };
 
@@ -115,8 +140,10 @@ TEST_F(XrcInMidMessage, ThePeerMayNotChangeItsSrq)
 TEST_F(XrcInMidMessage, TheSrqAndItsCqMayGo)
 {
     EXPECT_EQ(srq.srq->destroy() + server_cq.cq->destroy(), 0);
-    inject(kSendLast, 1, neighbour_srq);
-    EXPECT_EQ(target.events, Events{HCA_EVENT_QP_FATAL});
+    target.run();
+    EXPECT_EQ(inject(kSendLast, 1, neighbour_srq).at(0).syndrome, kNakInvalidRequest);
+    EXPECT_EQ(target.events, Events{HCA_EVENT_QP_REQUEST_ERROR});
+    EXPECT_EQ(statuses(neighbour_cq), Numbers{});
 }
 
 TEST_F(XrcInMidMessage, TheTargetMayGoAfterItsSrq)

@@ -95,10 +95,18 @@ Created<Region> Host::adopt_region(std::unique_ptr<Region> region, Object::Kind 
     return adopt(std::move(region), kind, error);
 }
 
+void Host::overhear(Object::Kind kind, const Call* call, const hca_mr_spec& range)
+{
+    if (call != nullptr)
+        private_requests.push_back({kind, call->request, range});
+}
+
 Created<Process> Host::open(Call& call)
 {
     auto process = std::make_unique<Process>(*this);
     const int error = hca_context_create(device, process.get(), &call, &process->handle);
+    overhear(Object::kProcess, &call);
+    latest_process = error == 0 ? process.get() : latest_process;
     return adopt(std::move(process), Object::kProcess, error);
 }
 
@@ -122,6 +130,7 @@ Created<Ah> Host::create_ah(Pd& pd, const hca_av& av, Call* call)
 Created<Cq> Host::create_cq(u32 entries, Process* process, Call* call, u32 flags)
 {
     auto cq = std::make_unique<Cq>(*this);
+    overhear(Object::kCq, call);
     cq->entries = entries;
     const int error = hca_cq_create(device, handle_of(process), cq.get(), &cq->entries, flags, call, &cq->handle);
     return adopt(std::move(cq), Object::kCq, error);
@@ -140,6 +149,7 @@ Created<Srq> Host::create_srq(Pd& pd, hca_srq_attr attr, Call* call, Cq* xrc_cq,
 Created<Qp> Host::create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& options, Call* call)
 {
     auto qp = std::make_unique<Qp>(*this);
+    overhear(Object::kQp, call);
     hca_qp_spec spec{
         .pd = pd.handle,
         .send_cq = send_cq.handle,
@@ -183,6 +193,7 @@ Created<Region> Host::register_range(Pd& pd, Memory& memory, const hca_mr_spec& 
     auto region = std::make_unique<Region>(*this);
     region->memory = &memory;
     region->iova = spec.iova + (memory.address() - spec.address);
+    overhear(Object::kRegion, call, spec);
     const int error = hca_mr_register(pd.handle, &spec, call, &region->handle);
     return adopt_region(std::move(region), Object::kRegion, error);
 }

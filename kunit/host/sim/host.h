@@ -84,6 +84,15 @@ public:
     std::vector<std::string> failures;      // Of its QPs, as the core describes them.
     std::vector<std::string> retry_causes;  // From the tracepoint, while the world is logging.
 
+    // What processes have sent with their create verbs, for a test that sends it again in another form.
+    struct PrivateRequest {
+        Object::Kind kind;
+        Bytes bytes;
+        hca_mr_spec range;  // Of a region.
+    };
+    std::vector<PrivateRequest> private_requests;
+    Process* latest_process = nullptr;
+
     // ---- For the simulator's own use ----
 
     void receive(std::span<const Frame> train);
@@ -92,6 +101,7 @@ public:
 private:
     template <typename T>
     Created<T> adopt(std::unique_ptr<T> object, Object::Kind kind, int error);
+    void overhear(Object::Kind kind, const Call* call, const hca_mr_spec& range = {});
     Created<Region> adopt_region(std::unique_ptr<Region> region, Object::Kind kind, int error);
     std::shared_ptr<env_buffer> make_buffer(std::span<const Frame> train);
     void steer(const Qp::Arrival& arrival, u32 qpn, const Address& destination);

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Tells kbuild what softhca.ko is made of, and teaches it to compile C++. SOFTHCA_KUNIT=1 adds the KUnit suites.
 
-SOFTHCA_VERSION := 0.1.0
+SOFTHCA_VERSION := 0.2.0
 
 softhca-patterns := shim/*.c shim/*/*.c core/*.cpp core/*/*.cpp hw/*.cpp hw/*/*.cpp
 ifeq ($(SOFTHCA_KUNIT),1)

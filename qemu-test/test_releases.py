@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""This code talks to every earlier wire version, built from its own commit and run in a guest of its own."""
+"""This code and release 0.1.0, in a guest each, take each other for foreign and speak standard RoCEv2."""
 
 import socket
 
@@ -7,8 +7,8 @@ import pytest
 
 from rig import Machine, artifacts, pair as pairs
 
-KERNEL = "6.1"  # The first release needs g++ 12, which is this kernel's compiler on any host.
-RELEASES = ["601cdb8"]
+KERNEL = "6.1"
+RELEASES = ["ef3417d"]
 
 
 def build(commit):
@@ -33,18 +33,12 @@ def test_both_directions_with_and_without_loss(boot, program, commit):
         old, new = boot(Machine(KERNEL), one), boot(Machine(KERNEL), other)
     old.run(f"modprobe -a ib_core {' '.join(released.dependencies)}; insmod {released.path}")
     pair = pairs.connect_guests(old, new, "softhca", "softhca")
-    assert "tx_sacks" not in pair.server.counters()
+    assert old.run("cat /sys/module/softhca/version").stdout != new.run("cat /sys/module/softhca/version").stdout
 
     for loss in (0, 2):
         pair.set_loss(loss)
         pair.run(f"{program('across')} {{device}} {{gid}}", timeout=180)
-        for end in pair.ends:
-            counters = end.counters()
-            assert counters["rx_drop_malformed"] == 0
-            uses_tid = counters["tid_write_requests"] > 0 and counters["tid_read_requests"] > 0
-            if end is pair.server or loss:
-                assert uses_tid, counters
-            elif uses_tid:  # Today's module turns to TID RDMA after a retry, which a busy host can also bring about.
-                assert counters["retransmitted_packets"] + counters["local_ack_timeout_err"] > 0, counters
     assert pair.lost() > 0
-    assert pair.client.counters()["tx_sacks"] == 0
+    for counters in (end.counters() for end in pair.ends):
+        assert counters["retransmitted_packets"] > 0 == counters["rx_drop_malformed"]
+        assert not any(counters[name] for name in ("tid_connections", "tid_tx_packets", "tx_sacks", "tx_probes"))

@@ -94,7 +94,7 @@ local OFFER = {
     skip(3), field("offer.method", "Method", 1, { hex = true, names = METHODS }),
     field("offer.status", "Status", 2, { hex = true, label = "status" }), skip(2),
     field("offer.nonce", "Nonce", 8, { hex = true }), skip(32),
-    field("offer.version", "Version", 2, { label = "version" }), field("offer.mtu", "Path MTU", 2),
+    field("offer.features", "Features", 2, { label = "features" }), field("offer.mtu", "Path MTU", 2),
     field("offer.initiator_qp", "Initiator's QP", 4, { label = "initiator" }),
     field("offer.target_qp", "Target's QP", 4, { label = "target" }), field("offer.first_psn", "First PSN", 4),
 }
@@ -148,7 +148,7 @@ end
 local function is_negotiation(buffer)
     local mad = BTH_BYTES + DETH_BYTES
     return buffer:len() >= mad + MAD_BYTES and buffer(0, 1):uint() == UD_SEND_ONLY and buffer(5, 3):uint() == 1 and
-               METHODS[buffer(mad + 3, 1):uint()] and buffer:raw(mad + 40, 8) == "softhcaT"
+               METHODS[buffer(mad + 3, 1):uint()] and buffer:raw(mad + 40, 8) == "softhcaF"
 end
 
 local ports = DissectorTable.get("udp.port")

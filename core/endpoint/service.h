@@ -22,8 +22,6 @@ public:
 
     // See hca_qp_hasten().
     virtual bool hasten() { return false; }
-    // When the last request went, if it asked for no ACK and the peer has yet to send one by itself.
-    virtual std::optional<Instant> awaits_late_ack() const { return {}; }
 
     // Goes on with packets that an earlier run had to leave.
     virtual void resume(Run& /*run*/) {}

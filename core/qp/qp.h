@@ -49,7 +49,6 @@ public:
 
 private:
     Result<PeerRef> find_peer(const hca_qp_attr& attr, u32 mask);
-    void wait_for_late_ack();
     void receive(Run& run);
     Instant next_attempt(const Run& run);
     void stop();

@@ -20,8 +20,6 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     PeerRef peer;
     if ((mask & HCA_ATTR_AV) != 0 && ep.traits.reliable())
         peer = TRY_GET(find_peer(attr, mask));
-    if ((mask & HCA_ATTR_STATE) != 0 && attr.state == HCA_ERR)
-        wait_for_late_ack();
 
     const InGate gate{ep};
     const hca_qp_state previous = ep.state();
@@ -57,19 +55,6 @@ Result<PeerRef> Qp::find_peer(const hca_qp_attr& attr, u32 mask)
     };
     const u32 mtu = (mask & HCA_ATTR_PATH_MTU) != 0 ? attr.path_mtu : present_mtu();
     return endpoint_.device.peers.find(ecn_capable(attr.av), mtu);
-}
-
-// Otherwise requests that were delivered long ago, by an adapter's standards, would be flushed.
-void Qp::wait_for_late_ack()
-{
-    constexpr Nanoseconds kPatience = 64 * kMillisecond;
-    const auto awaits = [&] {
-        const InGate gate{endpoint_};
-        return endpoint_.failed() ? std::nullopt : service_->awaits_late_ack();
-    };
-    const std::optional<Instant> since = awaits();
-    while (since && Instant{env_now()} < *since + kPatience && awaits() == since)
-        env_pause();
 }
 
 void Qp::reset()

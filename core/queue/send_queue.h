@@ -13,9 +13,8 @@ struct SendEntry {
     u64 first_psn;  // As a count, which does not wrap.
     u32 psn_count;  // Zero for a request that takes none.
     bool done;
-    bool injected;   // Its status is a fault rule's.
-    bool filled;     // Its packets are all as long as its first.
-    bool unhurried;  // Nothing waits for its ACK.
+    bool injected;  // Its status is a fault rule's.
+    bool filled;    // Its packets are all as long as its first.
 
     const hca_work& work() const { return request.work; }
     bool is(Operations operations) const { return operations.has(request.work.operation); }

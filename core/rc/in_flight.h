@@ -86,9 +86,6 @@ struct InFlight {
     };
 
     Psn acknowledged, next, sent, assigned;
-    Psn unasked;     // The end of the latest message that has asked for no ACK.
-    Psn waited_for;  // Likewise, of those whose ACK something has then had to wait for.
-    Instant unasked_at;
 
     u64 cursor = 0;  // An index in the send queue. No request before it holds `next`.
     Deadline rnr_timer;
@@ -98,7 +95,6 @@ struct InFlight {
     RdAtomics rd_atomics;
 
     u32 packets() const { return static_cast<u32>(next - acknowledged); }
-    bool awaits_late_ack() const { return unasked == next && packets() != 0; }
     bool idle() const { return acknowledged == assigned; }
 
     void assign(SendEntry& entry, const Endpoint& ep)

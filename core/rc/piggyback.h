@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // In a ping-pong of short messages, half of the network stack's work is for ACKs. So a responder whose application has
 // kept replying at once lets the ACK wait for the reply. It is padded to the reply's length, and leads the same train.
-// A reply that nothing waits for does not even ask for an ACK, and shares a late one with those that follow it.
 #pragma once
 
 #include "core/base/time.h"
@@ -21,15 +20,13 @@ public:
     }
     bool awaits_reply() const { return arrived_at_ != kNever; }
 
-    // A request is about to go, as one packet of this length, or zero if it is no such thing. Returns whether it is
-    // part of a ping-pong.
-    bool reply(Instant now, u32 packet_bytes)
+    // A request is about to go, as one packet of this length, or zero if it is no such thing.
+    void reply(Instant now, u32 packet_bytes)
     {
         const bool suits = packet_bytes != 0 && packet_bytes <= kLongestPacket && now < arrived_at_ + kQuick;
         ack_bytes_ = suits && expects_reply() ? packet_bytes : 0;
         streak_ = suits ? min(streak_ + 1, kLongestStreak) : 0;
         arrived_at_ = kNever;
-        return ack_bytes_ != 0;
     }
 
     // Whether an ACK that is due may wait.
@@ -39,7 +36,9 @@ public:
             return false;
         if (now < arrived_at_ + kLongestWait)
             return true;
-        back_off();
+        // No reply came, so ACKs are not delayed again until 16 times as many quick replies have been seen.
+        needed_ = max(needed_, min(needed_ * 16, kLongestStreak));
+        cancel();
         return false;
     }
     // How long the ACK is to be, or zero for its own length.
@@ -47,12 +46,6 @@ public:
     Instant deadline() const { return awaits_reply() && expects_reply() ? arrived_at_ + kLongestWait : kNever; }
 
     void cancel() { streak_ = 0; }
-    // A wait was in vain, so the next takes a much longer streak.
-    void back_off()
-    {
-        needed_ = max(needed_, min(needed_ * 16, kLongestStreak));
-        cancel();
-    }
     void give_up() { needed_ = kLongestStreak + 1; }
 
 private:

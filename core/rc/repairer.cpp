@@ -197,7 +197,7 @@ bool Repairer::repair_request(Run& run, Psn psn)
 Nanoseconds Repairer::probe_delay(const Run& run) const
 {
     const Path& path = run.ep.path;
-    if (lossy(run.now))
+    if (run.now < lossy_until_)
         return path.probe_delay();
     return max(min(run.ep.ack_timeout() / 4, kLatestFirstProbe), 4 * path.rtt());
 }

@@ -16,7 +16,6 @@ public:
     bool enabled(const Endpoint& ep) const { return negotiation_.own_selective() && ep.attr.retry_cnt != 0; }
     // Whether anything has gone missing since the last rewind. The calls that return bool begin that, if they can.
     bool active() const { return bool{board_}; }
-    bool lossy(Instant now) const { return now < lossy_until_; }
 
     // ---- From the completer ----
 

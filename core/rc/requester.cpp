@@ -47,8 +47,8 @@ Packet rd_atomic_packet(const Endpoint& ep, const SendEntry& entry, Psn psn, Psn
 
 class Requester {
 public:
-    Requester(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features)
-        : run_(run), ep_(run.ep), flight_(flight), repairer_(repairer), tid_(tid), features_(features)
+    Requester(Run& run, InFlight& flight, tid::Initiator& tid, RequestFeatures features)
+        : run_(run), ep_(run.ep), flight_(flight), tid_(tid), features_(features)
     {
     }
 
@@ -96,7 +96,7 @@ private:
         SendEntry* entry = next_to_start(run_);
         if (entry == nullptr)
             return false;
-        if (tid_.suits(run_, *entry, tid::Initiator::Lossy{repairer_.lossy(run_.now)}))
+        if (tid_.suits(run_, *entry))
             return flight_.idle() && tid_.start(run_, flight_.assigned);
         if (tid_.busy())
             return false;
@@ -120,25 +120,18 @@ private:
         bool needs_credit = flight_.next == Psn{entry.first_psn} && entry.is(kUseReceives);
         if (needs_credit && !has_credit())
             return false;
-        // It has one packet. If that has to wait or go again, it asks like any other.
-        const bool unhurried = std::exchange(entry.unhurried, false);
         do {
             const u32 allowed = allowance(end - flight_.next);
             if (allowed == 0)
                 return false;
             const Psn after = flight_.next + 1;
             const bool pausing = allowed == 1 || run_.is_spent_by(ep_.mtu());
-            const AckRequest ack_request{!unhurried &&
-                                         (after == end || pausing || (after.on_wire() & (ack_interval - 1)) == 0)};
+            const AckRequest ack_request{after == end || pausing || (after.on_wire() & (ack_interval - 1)) == 0};
             if (!send_data_packet(run_, entry, flight_.next, ack_request))
                 return false;
             if (std::exchange(needs_credit, false))
                 flight_.credits.begin_message();
             advance_to(after, ack_request);
-            if (unhurried) {
-                flight_.unasked = after;
-                flight_.unasked_at = run_.now;
-            }
             if (pausing)
                 break;
             if (end - after > 1 && after == flight_.sent)
@@ -208,7 +201,6 @@ private:
     Run& run_;
     Endpoint& ep_;
     InFlight& flight_;
-    const Repairer& repairer_;
     tid::Initiator& tid_;
     const RequestFeatures features_;
     const u32 span_ = psn_span(ep_.mtu());
@@ -217,9 +209,9 @@ private:
 
 }  // namespace
 
-void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features)
+void send_requests(Run& run, InFlight& flight, tid::Initiator& tid, RequestFeatures features)
 {
-    Requester{run, flight, repairer, tid, features}.transmit();
+    Requester{run, flight, tid, features}.transmit();
 }
 
 bool send_rd_atomic_packet(Run& run, SendEntry& entry, Psn psn, Psn end, AckRequest ack_request)

@@ -14,7 +14,7 @@ struct RequestFeatures {
 
 // Sends from `flight.next` on, as far as the window, the peer's credits and the run's budget allow. The run has
 // fetched what was posted.
-void send_requests(Run& run, InFlight& flight, const Repairer& repairer, tid::Initiator& tid, RequestFeatures features);
+void send_requests(Run& run, InFlight& flight, tid::Initiator& tid, RequestFeatures features);
 
 // Asks for the responses from `psn` to `end` of a READ, an atomic, a FLUSH or an ATOMIC WRITE. A bad buffer marks the
 // request as failed.

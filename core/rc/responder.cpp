@@ -40,7 +40,7 @@ void Responder::stop()
 bool Responder::hasten()
 {
     piggyback_.cancel();
-    return ack_owed_ |= late_ack_.armed();
+    return ack_owed_;
 }
 
 void Responder::receive(Run& run, const Packet& packet)
@@ -198,9 +198,7 @@ Verdict Responder::execute(Run& run, const Packet& packet)
         expected_ += 1;
         msn_ += info.last ? 1 : 0;
         ack_owed_ |= packet.ack_request;
-        if (!ack_owed_ && info.last && !late_ack_.armed() && negotiation_.owes_late_acks())
-            late_ack_.set(run.now + Piggyback::kLongestWait);
-        if (negotiation_.may_pad_responses() && run.ep.device.batching)
+        if (negotiation_.peers(negotiation::kPadding) && run.ep.device.batching)
             piggyback_.executed(run.now);
     }
     return verdict;
@@ -220,11 +218,12 @@ Verdict Responder::answer(Run& run, const Packet& packet)
         response.original = original;
         response.msn = ++msn_;
         response.pd = run.ep.pd;
-        response.filled = negotiation_.may_pad_responses() && run.ep.device.batching && packets <= kMostFilledPackets;
+        response.filled =
+            negotiation_.peers(negotiation::kPadding) && run.ep.device.batching && packets <= kMostFilledPackets;
         if (negotiation_.peers_selective())
             saved_.seal();
         expected_ += packets;
-        note_acknowledged();
+        ack_owed_ = false;
     }
     return verdict;
 }
@@ -249,8 +248,7 @@ void Responder::respond(Run& run)
     held_.expire(run.now);
     if (!fatal_.accepted() || nak_owed_ != 0 || !held_.empty() || saved_.any_owed()) [[unlikely]]
         piggyback_.cancel();
-    const bool late = late_ack_.expire(run.now);
-    ack_owed_ |= credits_.replenished(run) || late;
+    ack_owed_ |= credits_.replenished(run);
     const u32 ack_bytes = piggyback_.take_ack_bytes();
     const bool repeated = sack_.repeat_responses(run, saved_);
     const bool answered = !saved_.any_owed() || send_responses(run);
@@ -284,17 +282,11 @@ void Responder::respond(Run& run)
         sack_.cancel();
         nak_owed_ = 0;
         gap_reported_ = true;
-        note_acknowledged();
-    } else if (ack_owed_ && last_data_ && (late || credits_.in_use(run.now) || !piggyback_.holds(run.now))) {
+        ack_owed_ = false;
+    } else if (ack_owed_ && last_data_ && (credits_.in_use(run.now) || !piggyback_.holds(run.now))) {
         if (send_acknowledge(run, *last_data_, credits_.advertise(run), ack_bytes))
-            note_acknowledged();
+            ack_owed_ = false;
     }
-}
-
-void Responder::note_acknowledged()
-{
-    ack_owed_ = false;
-    late_ack_.clear();
 }
 
 // Unlike an ACK, it need not wait for the responses that are owed, since it says how far those have come.
@@ -303,7 +295,7 @@ void Responder::send_sack(Run& run)
     const Psn answered = saved_.any_owed() ? saved_.next_owed() : expected_;
     const u32 nonce = negotiation_.peers_selective().value_or(0);
     if (sack_.send(run, {nonce, expected_, answered, credits_.advertise(run)}, held_))
-        note_acknowledged();
+        ack_owed_ = false;
 }
 
 // A READ whose region has gone normally fails this QP. A duplicate READ does not: the first response may have arrived

@@ -38,7 +38,7 @@ public:
     void respond(Run& run);
     Instant deadline() const
     {
-        const Instant ack = min(late_ack_.at(), ack_owed_ ? piggyback_.deadline() : kNever);
+        const Instant ack = ack_owed_ ? piggyback_.deadline() : kNever;
         return min(min(held_.deadline(), credits_.deadline()), ack);
     }
     Piggyback& piggyback() { return piggyback_; }
@@ -61,7 +61,6 @@ private:
     bool finish_message(Run& run);
     bool send_responses(Run& run);
     void put_off_read(Run& run);
-    void note_acknowledged();
     void send_sack(Run& run);
     bool send_acknowledge(Run& run, Psn psn, u8 syndrome, u32 packet_bytes = 0) const;
 
@@ -73,7 +72,6 @@ private:
     // An ACK names a SEND's or a WRITE's packet. Naming a READ's would tell the peer that its response was lost.
     std::optional<Psn> last_data_;
     bool ack_owed_ = false;
-    Deadline late_ack_;  // For messages that have not asked for one.
     Piggyback piggyback_;
 
     u8 nak_owed_ = 0;            // A sequence or an RNR NAK, for `expected_`.

@@ -100,7 +100,7 @@ void Service::receive_selective(Run& run, const Packet& packet)
 {
     std::span<const u8> rest = packet.payload;
     if (selective::Sack sack; packet.opcode == kSack && take(rest, sack) && rest.size() % sizeof(Be64) == 0) {
-        if (!negotiation_.accepts_sack(run, sack.nonce))
+        if (!negotiation_.accepts_sack(sack.nonce))
             return negotiation_.refuse(run, packet);
         completer_.receive_sack(run, packet.psn, sack, rest);
     } else if (selective::Probe probe; packet.opcode == kProbe && take(rest, probe)) {
@@ -143,20 +143,9 @@ void Service::notice_reply(Run& run)
     SendQueue& sends = run.ep.sends;
     if (!sends.has_waiting())
         return;
-    SendEntry& entry = sends[sends.started()];
+    const SendEntry& entry = sends[sends.started()];
     const u32 overhead = kOpcodes[data_opcode(entry.work().operation, kOnly)].header_bytes + kIcrcBytes;
-    const u32 packet_bytes = entry.is(kSends | kWrites) ? overhead + round_up<u32>(entry.request.length, 4) : 0;
-    entry.unhurried = piggyback.reply(run.now, packet_bytes) && may_go_unasked(run, entry);
-}
-
-// Requests that await a late ACK keep their places in the send queue and the window, and must leave most of each free.
-bool Service::may_go_unasked(const Run& run, const SendEntry& entry) const
-{
-    const Endpoint& ep = run.ep;
-    const bool signalled = ep.signal_all || (entry.work().flags & HCA_SIGNALLED) != 0;
-    const bool alone = ep.sends.tail() == ep.sends.started() + 1;
-    return !signalled && alone && negotiation_.gets_late_acks() && !repairer_.lossy(run.now) &&
-           ep.sends.started() - ep.sends.head() < min(ep.caps.max_send_wr / 2, ep.path.cwnd() / 8);
+    piggyback.reply(run.now, entry.is(kSends | kWrites) ? overhead + round_up<u32>(entry.request.length, 4) : 0);
 }
 
 // Responses go first: the peer is waiting for them, and most cost little. Any step may fail the QP.
@@ -194,23 +183,13 @@ Instant Service::transmit(Run& run)
     return min(min(requests, tid), min(responder_.deadline(), ep.path.deadline()));
 }
 
-// A fence, a local operation or a full window may come to wait for a late ACK after all.
-void Service::notice_waiting(const Run& run)
-{
-    const SendQueue& sends = run.ep.sends;
-    const bool waiting = !run.cut_short() && (sends.has_waiting() || sends[sends.started() - 1].done);
-    if (waiting && std::exchange(flight_.waited_for, flight_.unasked) != flight_.unasked)
-        responder_.piggyback().back_off();
-}
-
 void Service::transmit_requests(Run& run)
 {
     if (repairer_.active()) [[unlikely]]
         repairer_.repair(run);
-    send_requests(run, flight_, repairer_, initiator_,
-                  {negotiation_.may_pad_requests() && run.ep.device.batching, negotiation_.joins_reads()});
-    if (flight_.awaits_late_ack())
-        notice_waiting(run);
+    send_requests(run, flight_, initiator_,
+                  {negotiation_.own(negotiation::kPadding) && run.ep.device.batching,
+                   negotiation_.own(negotiation::kJoinedReads).has_value()});
     repairer_.probe_if_silent(run);
     if (initiator_.in_use() && !run.ep.failed()) [[unlikely]]
         initiator_.transmit(run);

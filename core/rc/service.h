@@ -20,10 +20,6 @@ public:
     void leave_peer() override;
     void stop() override;
     bool hasten() override { return responder_.hasten(); }
-    std::optional<Instant> awaits_late_ack() const override
-    {
-        return flight_.awaits_late_ack() ? std::optional{flight_.unasked_at} : std::nullopt;
-    }
     void resume(Run& run) override;
     void receive(Run& run, Incoming& packets) override;
     Instant transmit(Run& run) override;
@@ -33,8 +29,6 @@ public:
 private:
     void receive_reliable(Run& run, Incoming& packets);
     void notice_reply(Run& run);
-    bool may_go_unasked(const Run& run, const SendEntry& entry) const;
-    void notice_waiting(const Run& run);
     void receive_tid(Run& run, const Packet& packet);
     void receive_selective(Run& run, const Packet& packet);
     void receive_refusal(Run& run, const selective::Refusal& refusal);

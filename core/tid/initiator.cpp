@@ -12,18 +12,18 @@ constexpr u8 kMostRepeatDoublings = 7;
 }  // namespace
 
 // False leaves the request to ordinary RC, which also reports a bad buffer. Grants cost a round trip, and a switch
-// between the two protocols drains the pipe. That pays only on a lossy path, with a peer that has no selective repeat.
-bool Initiator::prepare(Run& run, const SendEntry& entry, Lossy lossy)
+// between the two protocols drains the pipe. So it is used only when the device is told to.
+bool Initiator::prepare(Run& run, const SendEntry& entry)
 {
     const u8 operation = entry.work().operation;
     if (operation != HCA_WRITE && operation != HCA_READ)
         return false;
-    const std::optional<u64> nonce = negotiation_.own();
+    const std::optional<u64> nonce = negotiation_.own(negotiation::kTidRdma);
     if (!nonce) {
         negotiation_.revive(run.now);
         return false;
     }
-    if (!run.ep.device.tid_always && (negotiation_.own_selective() || lossy == Lossy::kNo))
+    if (!run.ep.device.tid_always)
         return false;
     if (operation == HCA_WRITE && !writes_)
         writes_ = make<DataSender, Sleep::kForbidden>(run.ep, *nonce, 0).take();
@@ -232,8 +232,6 @@ void Initiator::expire(Run& run)
     run.count(hca_local_ack_timeout_err);
     if (!spend_retry(run))
         return;
-    // A peer of the first version does not say that it has been reset, so half of the retries are left for plain RC.
-    disowned_ = !answered_ && run.ep.budget.retries <= run.ep.attr.retry_cnt / 2;
     resync(run, "timeout");
 }
 

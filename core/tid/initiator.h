@@ -13,18 +13,16 @@ class Initiator : Immovable {
 public:
     explicit Initiator(Negotiation& negotiation) : negotiation_(negotiation) {}
 
-    // Whether the QP has met loss lately.
-    enum class Lossy : bool { kNo, kYes };
-
-    bool suits(Run& run, const SendEntry& entry, Lossy lossy)
+    bool suits(Run& run, const SendEntry& entry)
     {
         return entry.request.length >= kLeastBytes && entry.request.prefix == 0 && !run.ep.traits.xrc() &&
-               prepare(run, entry, lossy);
+               prepare(run, entry);
     }
     // Starts the next waiting request, which suits, unless it must wait. `psn` is the next for an ordinary request.
     bool start(Run& run, Psn psn);
     bool busy() const { return active_ != nullptr; }
-    // Whether the peer seems to know nothing of the requests under way, so that they should go by ordinary RC instead.
+    // Whether the peer has said that it knows nothing of the requests under way, so that they should go by ordinary RC
+    // instead.
     bool disowned() const { return disowned_; }
     // The peer has refused a packet that had this header.
     void refused(const wire::Header& header);
@@ -42,7 +40,7 @@ public:
 private:
     static constexpr u32 kLeastBytes = 256 * 1024;
 
-    bool prepare(Run& run, const SendEntry& entry, Lossy lossy);
+    bool prepare(Run& run, const SendEntry& entry);
     bool reading() const { return active_ != nullptr && active_ == reads_.get(); }
     void cut(const Endpoint& ep);
     void send_requests(Run& run);

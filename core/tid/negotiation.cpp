@@ -5,30 +5,32 @@
 namespace softhca::tid {
 namespace {
 
+using namespace negotiation;
+
 constexpr u8 kTries = 3;
 constexpr Nanoseconds kFirstWait = 20 * kMillisecond;
 constexpr Nanoseconds kRest = 1000 * kMillisecond;
 constexpr u8 kMadOpcode = kDatagram | kSendOnly;
 
-bool is_ours(const wire::Offer& offer)
+bool is_ours(const Offer& offer)
 {
-    return offer.management_class == wire::kVendorClass && offer.oui == wire::kOui && offer.magic == wire::kMagic &&
-           (offer.method == wire::kGet || offer.method == wire::kGetResponse);
+    return offer.management_class == kVendorClass && offer.attribute == kOfferAttribute && offer.oui == kOui &&
+           offer.magic == kMagic && (offer.method == kGet || offer.method == kGetResponse);
 }
 
-wire::Offer make_offer(const Endpoint& ep, u8 method, u64 nonce)
+Offer make_offer(const Endpoint& ep, u8 method, u64 nonce)
 {
-    const bool own = method == wire::kGet;
+    const bool own = method == kGet;
     return {
-        .base_version = wire::kMadVersion,
-        .management_class = wire::kVendorClass,
-        .class_version = wire::kMadVersion,
+        .base_version = kMadVersion,
+        .management_class = kVendorClass,
+        .class_version = kMadVersion,
         .method = method,
         .nonce = nonce,
-        .attribute = wire::kOfferAttribute,
-        .oui = wire::kOui,
-        .magic = wire::kMagic,
-        .version = wire::kVersion,
+        .attribute = kOfferAttribute,
+        .oui = kOui,
+        .magic = kMagic,
+        .features = kAllFeatures,
         .mtu = static_cast<u16>(ep.mtu()),
         .initiator_qpn = own ? ep.qpn : ep.attr.dest_qp_num,
         .target_qpn = own ? ep.attr.dest_qp_num : ep.qpn,
@@ -36,15 +38,15 @@ wire::Offer make_offer(const Endpoint& ep, u8 method, u64 nonce)
     };
 }
 
-bool same_connection(const wire::Offer& a, const wire::Offer& b)
+bool same_connection(const Offer& a, const Offer& b)
 {
     return a.initiator_qpn == b.initiator_qpn && a.target_qpn == b.target_qpn && a.first_psn == b.first_psn &&
            a.mtu == b.mtu;
 }
 
-bool send(Run& run, const wire::Offer& offer)
+bool send(Run& run, const Offer& offer)
 {
-    std::array<u8, wire::kMadBytes> mad{};
+    std::array<u8, kMadBytes> mad{};
     store_unaligned(mad.data(), offer);
     const Packet packet{.opcode = kMadOpcode, .qpn = kGsiQpn, .qkey = kGsiQkey, .source_qpn = kGsiQpn};
     return run.send(packet, {.bytes = mad}) == Sent::kYes;
@@ -55,10 +57,10 @@ bool send(Run& run, const wire::Offer& offer)
 u32 Negotiation::steer(ArrivalBytes& arrival, u32 offset, u32 bytes)
 {
     constexpr u32 kHeaderBytes = kOpcodes[kMadOpcode].header_bytes;
-    if (bytes != kHeaderBytes + wire::kMadBytes + kIcrcBytes)
+    if (bytes != kHeaderBytes + kMadBytes + kIcrcBytes)
         return kGsiQpn;
-    const auto offer = arrival.read<wire::Offer>(offset + kHeaderBytes);
-    const u32 qpn = offer.method == wire::kGet ? offer.target_qpn : offer.initiator_qpn;
+    const auto offer = arrival.read<Offer>(offset + kHeaderBytes);
+    const u32 qpn = offer.method == kGet ? offer.target_qpn : offer.initiator_qpn;
     return is_ours(offer) && qpn >= kFirstQpn && qpn < kQpnEnd ? qpn : kGsiQpn;
 }
 
@@ -82,30 +84,29 @@ void Negotiation::revive(Instant now)
 
 void Negotiation::receive(Run& run, const Packet& packet)
 {
-    if (packet.opcode != kMadOpcode || packet.payload.size() != wire::kMadBytes || !run.ep.device.tid)
+    if (packet.opcode != kMadOpcode || packet.payload.size() != kMadBytes || !run.ep.device.tid)
         return run.count(hca_rx_drop_unexpected);
-    const auto offer = load_unaligned<wire::Offer>(packet.payload.data());
+    const auto offer = load_unaligned<Offer>(packet.payload.data());
     if (!is_ours(offer))
         run.count(hca_rx_drop_unexpected);
-    else if (offer.method == wire::kGet)
+    else if (offer.method == kGet)
         on_offer(run, offer);
     else
         on_answer(run, offer);
 }
 
 // A connection takes one nonce for good, or the packets of an earlier one could be made current again.
-void Negotiation::on_offer(Run& run, const wire::Offer& offer)
+void Negotiation::on_offer(Run& run, const Offer& offer)
 {
     if (offer.initiator_qpn != run.ep.attr.dest_qp_num)
         return run.count(hca_rx_drop_wrong_peer);
     const u64 nonce = offer.nonce;
     answer_owed_ = nonce;
-    accepts_ = offer.version >= wire::kFirstVersion && peer_nonce_.value_or(nonce) == nonce &&
-               same_connection(offer, make_offer(run.ep, wire::kGetResponse, nonce));
+    accepts_ = peer_nonce_.value_or(nonce) == nonce && same_connection(offer, make_offer(run.ep, kGetResponse, nonce));
     if (!accepts_ || peer_nonce_)
         return;
     peer_nonce_ = nonce;
-    peer_version_ = min<u16>(offer.version, wire::kVersion);
+    peers_features_ = offer.features & kAllFeatures;
     // Our own offer may have come before the peer was ready for it.
     if (state_ == State::kAsking || state_ == State::kUnanswered) {
         state_ = State::kAsking;
@@ -114,29 +115,21 @@ void Negotiation::on_offer(Run& run, const wire::Offer& offer)
     }
 }
 
-void Negotiation::on_answer(Run& run, const wire::Offer& answer)
+void Negotiation::on_answer(Run& run, const Offer& answer)
 {
     if ((state_ != State::kAsking && state_ != State::kUnanswered) || answer.nonce != nonce_)
         return;
-    state_ = State::kRefused;
+    const bool agreed = answer.status == 0 && same_connection(answer, make_offer(run.ep, kGet, nonce_));
+    state_ = agreed ? State::kAgreed : State::kRefused;
+    own_features_ = agreed ? answer.features & kAllFeatures : 0;
     again_.clear();
-    if (answer.status == 0 && answer.version >= wire::kFirstVersion && answer.version <= wire::kVersion &&
-        same_connection(answer, make_offer(run.ep, wire::kGet, nonce_)))
-        agree(run, answer.version);
+    run.count(hca_tid_connections, agreed ? 1 : 0);
 }
 
-void Negotiation::agree(Run& run, u16 version)
-{
-    state_ = State::kAgreed;
-    own_version_ = version;
-    again_.clear();
-    run.count(hca_tid_connections);
-}
-
-bool Negotiation::accepts_sack(Run& run, u32 nonce)
+bool Negotiation::accepts_sack(u32 nonce)
 {
     if ((state_ == State::kAsking || state_ == State::kUnanswered) && nonce == static_cast<u32>(nonce_))
-        agree(run, wire::kSelectiveVersion);
+        own_features_ = kSelectiveRepeat;
     return own_selective() == nonce;
 }
 
@@ -150,22 +143,22 @@ void Negotiation::refuse(Run& run, const Packet& packet)
 void Negotiation::end_own(Run& run)
 {
     state_ = State::kRefused;
-    own_version_ = 0;
+    own_features_ = 0;
     run.count(hca_extension_fallbacks);
 }
 
 void Negotiation::end_peers(Run& run)
 {
-    peer_version_ = 0;
+    peers_features_ = 0;
     run.count(hca_extension_fallbacks);
 }
 
 void Negotiation::send_owed(Run& run)
 {
     if (answer_owed_) {
-        wire::Offer answer = make_offer(run.ep, wire::kGetResponse, *answer_owed_);
-        answer.status = accepts_ && peer_version_ != 0 ? 0 : wire::kInvalidField;
-        answer.version = peer_version_;
+        Offer answer = make_offer(run.ep, kGetResponse, *answer_owed_);
+        answer.status = accepts_ && peers_features_ != 0 ? 0 : kInvalidField;
+        answer.features = peers_features_;
         if (send(run, answer))
             answer_owed_.reset();
     }
@@ -183,7 +176,7 @@ void Negotiation::ask(Run& run)
         state_ = State::kUnanswered;
         return;
     }
-    send(run, make_offer(run.ep, wire::kGet, nonce_));
+    send(run, make_offer(run.ep, kGet, nonce_));
     asked_at_ = run.now;
     again_.set(run.now + (kFirstWait << 2 * tries_++));
 }

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "core/endpoint/run.h"
+#include "uapi/negotiation_wire.h"
 #include "uapi/selective_wire.h"
-#include "uapi/tid_wire.h"
 
 namespace softhca::tid {
 
@@ -25,25 +25,20 @@ public:
     // There is a use for an agreement. A peer that was silent may just not have been ready.
     void revive(Instant now);
 
-    // The nonce under which we may initiate, or the peer may.
-    std::optional<u64> own() const { return state_ == State::kAgreed ? std::optional{nonce_} : std::nullopt; }
-    std::optional<u64> peers() const { return peer_nonce_; }
-    // Likewise for selective repeat, whose packets carry the nonce's low half.
-    std::optional<u32> own_selective() const
+    // The nonce under which we may use a feature as a requester, or the peer may.
+    std::optional<u64> own(negotiation::Feature feature) const
     {
-        return own_version_ >= wire::kSelectiveVersion ? std::optional<u32>{nonce_} : std::nullopt;
+        return (own_features_ & feature) != 0 ? std::optional{nonce_} : std::nullopt;
     }
-    std::optional<u32> peers_selective() const
+    std::optional<u64> peers(negotiation::Feature feature) const
     {
-        return peer_version_ >= wire::kSelectiveVersion ? std::optional<u32>{*peer_nonce_} : std::nullopt;
+        return (peers_features_ & feature) != 0 ? peer_nonce_ : std::nullopt;
     }
-    bool may_pad_requests() const { return own_version_ >= wire::kPaddingVersion; }
-    bool may_pad_responses() const { return peer_version_ >= wire::kPaddingVersion; }
-    bool joins_reads() const { return own_version_ >= wire::kLateAckVersion; }
-    bool gets_late_acks() const { return own_version_ >= wire::kLateAckVersion; }
-    bool owes_late_acks() const { return peer_version_ >= wire::kLateAckVersion; }
-    // Whether a SACK with this nonce is for us. One that is stands for an answer that was lost.
-    bool accepts_sack(Run& run, u32 nonce);
+    // Selective repeat's packets carry the nonce's low half.
+    std::optional<u32> own_selective() const { return own(negotiation::kSelectiveRepeat); }
+    std::optional<u32> peers_selective() const { return peers(negotiation::kSelectiveRepeat); }
+    // A SACK with our nonce proves that the peer accepted our offer, even if its answer was lost.
+    bool accepts_sack(u32 nonce);
 
     // The packet belongs to an agreement that we do not have, most likely because this QP has been reset since.
     void refuse(Run& run, const Packet& packet);
@@ -56,15 +51,14 @@ public:
 private:
     enum class State : u8 { kUnasked, kAsking, kUnanswered, kRefused, kAgreed };
 
-    void on_offer(Run& run, const wire::Offer& offer);
-    void on_answer(Run& run, const wire::Offer& answer);
-    void agree(Run& run, u16 version);
+    void on_offer(Run& run, const negotiation::Offer& offer);
+    void on_answer(Run& run, const negotiation::Offer& answer);
     void send_owed(Run& run);
     void ask(Run& run);
 
     State state_ = State::kUnasked;
     u8 tries_ = 0;
-    u16 own_version_ = 0;  // Zero without an agreement.
+    u16 own_features_ = 0;
     u64 nonce_ = 0;
     Instant asked_at_;
     Deadline again_;
@@ -72,7 +66,7 @@ private:
     std::optional<u64> peer_nonce_;
     std::optional<u64> answer_owed_;  // To the offer with this nonce.
     bool accepts_ = false;
-    u16 peer_version_ = 0;
+    u16 peers_features_ = 0;
     std::optional<selective::Refusal> refusal_owed_;
 };
 

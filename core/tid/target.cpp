@@ -56,7 +56,7 @@ void Target::put_off(Run& run, const Stream& stream, const Verdict& verdict)
         return;
     rules_.reported();
     run.count(verdict.syndrome == kRnrNak ? hca_tx_rnr_naks : hca_tx_seq_naks);
-    if (verdict.syndrome == kRnrNak && negotiation_.peers_selective())
+    if (verdict.syndrome == kRnrNak)
         rnr_nak_owed_ = &stream;
 }
 
@@ -75,7 +75,7 @@ void Target::receive(Run& run, const Message& message)
         writes_->receive(run, message);
         return;
     }
-    const std::optional<u64> nonce = negotiation_.peers();
+    const std::optional<u64> nonce = negotiation_.peers(negotiation::kTidRdma);
     if (!nonce)
         return negotiation_.refuse(run, message.packet);
     if (message.is_request() && message.of_reads() && !reads_)

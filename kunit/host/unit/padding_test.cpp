@@ -10,7 +10,7 @@ TEST(Filler, KeepsShortMessagesInOneTrainAndOnlyBetweenOurOwn)
     for (const int peer : {0, 1, 3}) {
         Pair pair{Scene{.tid = true, .server_tid = peer != 0, .state = HCA_INIT}};
         if (peer == 1)
-            pair.to_server.filter = pair.to_client.filter = speak_first_version;
+            limit_features(pair, kSelectiveRepeat | kTidRdma | kJoinedReads);
         connect(pair.client.qp, pair.server.qp);
         pair.run_until_idle();
         const Region &source = pair.client.expose(4096), &target = pair.server.expose(4096);
@@ -30,11 +30,10 @@ TEST(Filler, KeepsShortMessagesInOneTrainAndOnlyBetweenOurOwn)
 
 class PingPong : public testing::Test {
 protected:
-    void volley(End& from, End& to, bool signalled = true)
+    void volley(End& from, End& to)
     {
         to.receive((&to == &pair.server ? there : here).sge());
-        Request request = send((&to == &pair.server ? here : there).sge());
-        from.qp.post(signalled ? request : request.unsignalled());
+        from.qp.post(send((&to == &pair.server ? here : there).sge()));
         EXPECT_TRUE(succeeded(to.recv_cq.await()));
     }
 
@@ -50,17 +49,6 @@ protected:
         }
         return pair.server.counter(hca_tx_batches) - before;
     }
-
-    void play_unsignalled(u32 rounds)
-    {
-        for (; rounds != 0; --rounds) {
-            volley(pair.client, pair.server, false);
-            volley(pair.server, pair.client, false);
-        }
-    }
-
-    u64 acks_sent() { return pair.world.sent(kAcknowledge).size(); }
-    static u32 requests_in_flight(const End& end) { return end.qp.report().requests_in_flight; }
 
     Time time_unanswered_send()
     {
@@ -90,91 +78,6 @@ TEST_F(PingPong, AReplyThatNeverComesDelaysOneAck)
     EXPECT_LT(time_unanswered_send(), 100 * kMicrosecond);
     play(100);
     EXPECT_LT(time_unanswered_send(), 100 * kMicrosecond);
-}
-
-TEST_F(PingPong, UnsignalledRepliesShareLateAcks)
-{
-    play(20);
-    const u64 acks = acks_sent();
-    const Time began = pair.world.now();
-    play_unsignalled(10);
-    ASSERT_LT(pair.world.now() - began, 800 * kMicrosecond);
-    EXPECT_LE(acks_sent() - acks, 1U);
-    pair.world.run_for(kMillisecond);
-    EXPECT_EQ(requests_in_flight(pair.client) + requests_in_flight(pair.server), 0U);
-    pair.run_until_idle();
-    for (const End* end : {&pair.client, &pair.server})
-        EXPECT_EQ(end->counter(hca_retransmitted_packets) + end->counter(hca_tx_probes), 0U);
-}
-
-TEST_F(PingPong, UnsignalledRepliesLeaveMostOfTheSendQueueFree)
-{
-    play(20);
-    for (int i = 0; i < 200; ++i) {
-        play_unsignalled(1);
-        ASSERT_LE(requests_in_flight(pair.client), 32U);
-    }
-}
-
-TEST_F(PingPong, ASignalledRequestDoesNotWaitForALateAck)
-{
-    play(20);
-    play_unsignalled(5);
-    const Time began = pair.world.now();
-    EXPECT_TRUE(succeeded(pair.client.execute(read(here.sge(), there.at()))));
-    EXPECT_LT(pair.world.now() - began, 100 * kMicrosecond);
-    EXPECT_EQ(requests_in_flight(pair.client), 0U);
-}
-
-TEST_F(PingPong, ALocalOperationWaitsForOneLateAck)
-{
-    const auto time_registration = [&] {
-        play(20);
-        play_unsignalled(5);
-        Region& fast = *pair.client.host.create_fast_region(pair.client.pd, 1);
-        const Time began = pair.world.now();
-        EXPECT_TRUE(succeeded(pair.client.execute(fast.stage(pair.world.allocate(64), HCA_LOCAL_WRITE))));
-        return pair.world.now() - began;
-    };
-    const Time first = time_registration();
-    EXPECT_TRUE(first > 100 * kMicrosecond && first < kMillisecond) << first;
-    EXPECT_LT(time_registration(), 100 * kMicrosecond);
-}
-
-TEST_F(PingPong, APeerOfVersion3IsAskedForEveryAck)
-{
-    pair.to_server.filter = pair.to_client.filter = [](Packet& packet) { return speak_version(3, packet); };
-    for (End* end : {&pair.client, &pair.server})
-        end->qp.move_to(HCA_RESET);
-    connect(pair.client.qp, pair.server.qp);
-    pair.run_until_idle();
-    play_unsignalled(40);
-    for (const Packet& packet : pair.world.sent(kSendOnly))
-        ASSERT_TRUE(packet.ack_request);
-}
-
-TEST_F(PingPong, RequestsThatAwaitALateAckAreNotFlushed)
-{
-    play(20);
-    play_unsignalled(5);
-    ASSERT_GE(requests_in_flight(pair.client), 4U);
-    kernel().during_pause = [&] { pair.world.run_for(50 * kMicrosecond); };
-    EXPECT_EQ(pair.client.qp.move_to(HCA_ERR), 0);
-    kernel().during_pause = nullptr;
-    pair.run_until_idle();
-    EXPECT_TRUE(pair.client.send_cq.poll().empty());
-}
-
-TEST_F(PingPong, AQpThatIsAboutToGoSendsItsLateAck)
-{
-    play(20);
-    play_unsignalled(5);
-    EXPECT_TRUE(hca_qp_hasten(pair.server.qp.handle));
-    pair.server.qp.run();
-    EXPECT_EQ(pair.server.qp.destroy(), 0);
-    pair.run_until_idle();
-    EXPECT_EQ(pair.client.qp.state(), HCA_RTS);
-    EXPECT_EQ(requests_in_flight(pair.client), 0U);
 }
 
 TEST_F(PingPong, AQpThatIsAboutToGoSendsItsAck)

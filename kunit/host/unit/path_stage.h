@@ -10,18 +10,17 @@ constexpr u64 kMegabit = 1'000'000 / 8;  // In bytes a second.
 constexpr Connection kUsualConnection{
     .timeout = 14, .min_rnr_timer = 12, .max_rd_atomic = 128, .max_dest_rd_atomic = 128};
 
-// For a link's filter, by which each end takes the other for an earlier release.
-inline Fate speak_version(u8 version, Packet& packet)
-{
-    constexpr u32 kVersionOffset = 49;
-    if (packet.opcode == (kUd | kSendOnly) && packet.payload.at(kVersionOffset) != 0)
-        packet.payload[kVersionOffset] = version;
-    return {};
-}
+constexpr u8 kSelectiveRepeat = 1, kTidRdma = 2, kPadding = 4, kJoinedReads = 8;
 
-inline Fate speak_first_version(Packet& packet)
+// Has each end take the other for one that has only these features.
+inline void limit_features(Pair& pair, u8 features)
 {
-    return speak_version(1, packet);
+    pair.to_server.filter = pair.to_client.filter = [=](Packet& packet) {
+        constexpr u32 kFeaturesOffset = 49;
+        if (packet.opcode == (kUd | kSendOnly))
+            packet.payload.at(kFeaturesOffset) &= features;
+        return Fate{};
+    };
 }
 
 enum class Verb { kSend, kWrite, kRead, kWriteThenSend };

@@ -215,7 +215,7 @@ void run_seed(const Scene& variant, u64 seed, Pages pages)
                     .state = HCA_RTR}};
     pair.world.logging = false;
     if (choices.chance(0.25))
-        pair.to_server.filter = pair.to_client.filter = speak_first_version;
+        limit_features(pair, choices.below(16));
     connect(pair.client.qp, pair.server.qp, connection);
     if (choices.chance(0.8))
         pair.run_until_idle();

@@ -258,18 +258,16 @@ TEST(SelectiveRepeat, AnEndThatWasResetCarriesOnWithPlainRc)
     }
 }
 
-TEST(SelectiveRepeat, APeerOfTheFirstVersionGetsTidAfterALossAndNoNewPacket)
+TEST(SelectiveRepeat, APeerWithoutItGetsGoBackNAndNoNewPacket)
 {
     Pair pair{Scene{.tid = true, .state = HCA_RTR}};
-    pair.to_server.filter = pair.to_client.filter = speak_first_version;
+    limit_features(pair, kTidRdma | kPadding | kJoinedReads);
     connect(pair.client.qp, pair.server.qp);
     pair.run_until_idle();
     pair.to_server.drop_next(kWriteMiddle, 7);
     EXPECT_TRUE(Transfer(pair, false).works());
-    EXPECT_EQ(pair.client.counter(hca_tid_write_requests), 0U);
-    EXPECT_TRUE(Transfer(pair, false).works());
-    EXPECT_EQ(pair.client.counter(hca_tid_write_requests), 1U);
-    EXPECT_TRUE(pair.world.sent(kSack).empty() && pair.world.sent(kProbe).empty());
+    EXPECT_EQ(pair.server.counter(hca_tx_seq_naks), 1U);
+    EXPECT_EQ(std::ranges::count_if(pair.world.log, &Packet::is_proprietary), 0);
 }
 
 TEST(HeldPackets, ThoseThatSpendARunsBudgetLeaveNoArrivalBehind)

@@ -75,17 +75,48 @@ TEST(TidNegotiation, AnOfferForAnotherConnectionIsRefused)
     }
 }
 
-TEST(TidNegotiation, ALaterVersionIsAnsweredWithOurs)
+TEST(TidNegotiation, UnknownFeaturesAreLeftOutOfTheAnswer)
 {
     Pair pair{Scene{.tid = true, .state = HCA_RTR}};
     pair.to_server.filter = [&](Packet& packet) {
         if (packet.opcode == kMad && packet.payload[3] == 1)
-            Field{48, 2}.add(packet, 5);
+            Field{48, 2}.add(packet, 0x500);
         return Fate{};
     };
     connect(pair.client.qp, pair.server.qp);
     pair.run_until_idle();
     EXPECT_STREQ(pair.client.qp.report().tid, "agreed");
+    for (const Packet& packet : pair.world.sent(kMad))
+        EXPECT_EQ((Field{48, 2}.of(packet)), 0xfU);
+}
+
+TEST(TidNegotiation, AnOfferWithAnotherAttributeIsForeign)
+{
+    Pair pair{Scene{.tid = true, .state = HCA_RTR}};
+    pair.to_server.filter = pair.to_client.filter = [](Packet& packet) {
+        if (packet.opcode == kMad)
+            Field{16, 2}.add(packet, 0x0e);
+        return Fate{};
+    };
+    connect(pair.client.qp, pair.server.qp);
+    pair.run_until_idle();
+    EXPECT_STREQ(pair.client.qp.report().tid, "unanswered");
+    EXPECT_EQ(pair.server.counter(hca_rx_drop_no_qp), 3U);
+}
+
+TEST(TidNegotiation, ASackThatOvertakesALostAnswerCostsNoOtherFeature)
+{
+    Pair pair{Scene{.tid = true, .tid_always = true, .state = HCA_RTR}};
+    bool answer_lost = false;
+    pair.to_client.filter = [&](Packet& packet) {
+        return Fate{.drop = packet.opcode == kMad && packet.payload[3] == 0x81 && !std::exchange(answer_lost, true)};
+    };
+    connect(pair.client.qp, pair.server.qp);
+    pair.to_server.drop_next(kWriteMiddle);
+    EXPECT_TRUE(Transfer(pair, false, 9000).works());
+    EXPECT_EQ(pair.client.counter(hca_retransmitted_packets), 1U);
+    EXPECT_TRUE(Transfer(pair, false).works());
+    EXPECT_EQ(pair.client.counter(hca_tid_write_requests), 1U);
 }
 
 TEST(TidNegotiation, APeerThatConnectsLateStartsItAgain)

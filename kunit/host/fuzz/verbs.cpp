@@ -23,10 +23,14 @@ public:
     explicit Intruder(Input& input)
         : input_(input), host_(world_.add_host({.format = input.below(format_count()), .batching = true, .tid = true})),
           peer_(world_.add_host({.batching = true, .tid = true})), first_(open_as_process(host_, {.caps = kCaps}, 15)),
-          process_(*host_.latest_process), requests_(host_.private_requests), cqs_{&first_.send_cq, &first_.recv_cq},
-          foreign_(*host_.register_memory(*host_.create_pd(), world_.allocate(600)))
+          process_(*host_.latest_process), requests_(host_.private_requests), cqs_{&first_.send_cq, &first_.recv_cq}
     {
         world_.logging = world_.inspecting = false;
+        for (const Host::PrivateRequest& request : requests_) {
+            note_own_ring(request.range.address);
+            for (size_t at = 0; at + sizeof(u64) <= request.bytes.size(); at += sizeof(u64))
+                note_own_ring(be64toh(load_big_endian(std::span{request.bytes}.subspan(at, sizeof(u64)))));
+        }
     }
 
     void step()
@@ -40,6 +44,16 @@ public:
     }
 
 private:
+    // A changed request may name any part of a ring's pages.
+    void note_own_ring(u64 address)
+    {
+        if (Memory* memory = world_.memory_at(address); memory != nullptr && memory->data() != nullptr) {
+            const size_t offset = address - memory->address();
+            memory->margins_are_guarded = false;
+            own_rings_.emplace_back(memory->data() + offset, std::min<size_t>(memory->size() - offset, 512));
+        }
+    }
+
     template <typename T>
     T* pick(const std::vector<T*>& objects)
     {
@@ -163,20 +177,10 @@ private:
     // On the rings that the device has made, and on the memory that the private requests name.
     void scribble()
     {
-        std::vector<std::span<u8>> places;
+        std::vector<std::span<u8>> places = own_rings_;
         for (const auto& [offset, ring] : process_.rings) {
             if ((ring->flags & ENV_RING_READ_ONLY) == 0)
                 places.push_back(ring->bytes.first(512));
-        }
-        for (const Host::PrivateRequest& request : requests_) {
-            for (size_t at = 0; at + sizeof(u64) <= request.bytes.size(); at += sizeof(u64)) {
-                u64 address;
-                std::memcpy(&address, &request.bytes[at], sizeof(address));
-                if (const Memory* memory = world_.memory_at(address); memory != nullptr && memory->data() != nullptr) {
-                    const size_t offset = address - memory->address();
-                    places.emplace_back(memory->data() + offset, std::min<size_t>(memory->size() - offset, 512));
-                }
-            }
         }
         input_.disturb(places[input_.below(places.size())]);
     }
@@ -213,7 +217,7 @@ private:
     std::vector<Cq*> cqs_;
     std::vector<Srq*> srqs_;
     std::vector<Qp*> qps_;
-    const Canary foreign_;
+    std::vector<std::span<u8>> own_rings_;
 };
 
 }  // namespace

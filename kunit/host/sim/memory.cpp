@@ -35,7 +35,8 @@ Memory::~Memory()
 {
     static const Bytes kUntouched(kPageBytes, kMarginByte);
     for (const std::span<u8> margin : margins())
-        require(std::memcmp(margin.data(), kUntouched.data(), margin.size()) == 0, "a byte outside a region changed");
+        require(!margins_are_guarded || std::memcmp(margin.data(), kUntouched.data(), margin.size()) == 0,
+                "a byte outside a region changed");
     for (u8* block : blocks_)
         std::free(block);
 }

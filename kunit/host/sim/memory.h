@@ -38,6 +38,8 @@ public:
     u64 word(size_t offset = 0) const;
     void set_word(size_t offset, u64 value);
 
+    bool margins_are_guarded = true;  // Whether the rest of its first and last pages must stay as it is.
+
 private:
     size_t page_count() const { return (page_offset_ + size_ + kPageBytes - 1) / kPageBytes; }
     std::span<u8> piece(size_t offset, size_t most) const;

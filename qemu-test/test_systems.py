@@ -7,10 +7,18 @@ import subprocess
 
 import pytest
 
-from rig import artifacts
+from rig import artifacts, installed
 from rig.artifacts import ROOT, on_host
 
 INSTALLS = "will be installed"
+SYSTEMS = {"ubuntu": 'ID=ubuntu\nID_LIKE=debian\nVERSION_ID="24.04"\nVERSION_CODENAME=noble\n',
+           "fedora": "ID=fedora\nVERSION_ID=42\n"}
+
+
+def claiming(system, directory):
+    """What to put before a command, for it to find that it is on that system."""
+    (directory / "os-release").write_text(SYSTEMS[system])
+    return ["bwrap", "--dev-bind", "/", "/", "--ro-bind", directory / "os-release", os.path.realpath("/etc/os-release")]
 
 
 def without_apt(tmp_path, command, hidden=(), running=None):
@@ -44,11 +52,65 @@ def test_without_apt_the_missing_programs_are_listed(tmp_path):
     assert done.stdout == ""
 
 
+def test_without_apt_debians_kernel_is_not_fetched(tmp_path):
+    done = without_apt(tmp_path, ["env", f"XDG_CACHE_HOME={tmp_path}", "scripts/run-in-guest", "--", "true"])
+    assert done.returncode == 125
+    assert "apt-cache apt-get\n" in done.stderr and "the kernel 'host' needs none" in done.stderr
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_another_system_refuses_a_mirror_that_debian_has_not_signed(tmp_path, system):
+    lists = tmp_path / "mirror/dists/bookworm/main/binary-amd64"
+    lists.mkdir(parents=True)
+    (lists / "Packages").write_text("Package: linux-image-6.12-amd64\nVersion: 1\nArchitecture: amd64\n"
+                                    "Depends: linux-image-forged\nFilename: forged.deb\nSize: 1\n")
+    (lists.parents[1] / "Release").write_text("Codename: bookworm\nComponents: main\nArchitectures: amd64\n")
+    (tmp_path / "apt.conf").write_text("Acquire::AllowInsecureRepositories true;")
+    done = subprocess.run([*claiming(system, tmp_path), ROOT / "scripts/provide-kernel", "6.12"], text=True,
+                          env={**os.environ, "XDG_CACHE_HOME": tmp_path, "APT_CONFIG": tmp_path / "apt.conf",
+                               "SOFTHCA_MIRROR": f"file:{tmp_path}/mirror", "LC_ALL": "C"}, capture_output=True)
+    assert done.returncode != 0 and "is not signed" in done.stderr and "forged" not in done.stderr
+
+
+def test_where_user_namespaces_are_restricted_a_root_is_entered_by_sudo(guest):
+    guest.defer("echo 1000 >/proc/sys/user/max_user_namespaces; umount /etc/sudoers; rm -r /run/trial")
+    guest.run(f"""
+        echo 0 >/proc/sys/user/max_user_namespaces
+        mkdir -p /run/trial/scripts /run/trial/etc; ln -s /usr /run/trial; echo inside >/run/trial/etc/mark
+        cp {ROOT}/scripts/in-root {ROOT}/scripts/places.sh /run/trial/scripts
+        echo 'Defaults !pam_acct_mgmt, !pam_session' >/run/trial/sudoers; mount --bind /run/trial/sudoers /etc/sudoers
+    """)
+    enter = ("setpriv --reuid=nobody --regid=nogroup --clear-groups env KEPT='a b' /run/trial/scripts/in-root "
+             "/run/trial sh -c 'echo $(cat /etc/mark) $(id -u) $KEPT'")
+    refused = guest.run(enter, check=False)
+    assert refused.status == 1 and "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0" in refused.stderr
+    guest.run("echo 'nobody ALL=NOPASSWD: ALL' >>/etc/sudoers")
+    assert guest.run(enter).stdout == "inside 65534 a b\n"
+
+
+def test_a_user_who_may_not_open_kvm_is_told_once_what_to_do():
+    user = installed.user()
+    command = ["bwrap", "--dev-bind", "/", "/", "--dev", "/dev", "--perms", "000", "--dir", "/dev/kvm",
+               "--unsetenv", "SOFTHCA_ACCEL", "softhca-run", "--cpu", "no-such-model", "--", "true"]
+    assert ["usermod -aG kvm" in user.call(command, status=125).stderr for _ in range(2)] == [True, False]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_a_first_run_on_another_system_builds_for_debians_kernel_and_says_so(system):
+    user = installed.user()
+    cache = user.directory()
+    done = user.call([*claiming(system, cache), "env", "-u", "SOFTHCA_BUILD_DIR", f"XDG_CACHE_HOME={cache}",
+                      *installed.softhca_run("", "uname -r; pingpong 1000")])
+    assert re.match(r"6\.12\..*deb12", done.stdout) and "20 iters" in done.stdout
+    assert re.search(r"downloading Linux.*packages for bookworm.*file 1 of.*file 101 of", done.stderr, re.DOTALL)
+
+
 @pytest.mark.full
 def test_without_apt_the_running_kernel_is_booted(tmp_path):
     running = artifacts.kernel("6.1" if artifacts.HOST_SUITE == "bookworm" else "6.12")
-    done = without_apt(tmp_path, ["env", f"XDG_CACHE_HOME={tmp_path}", "scripts/run-in-guest", "--", "sh", "-c",
-                                  "cat /proc/sys/kernel/osrelease; ibv_devices"], running=running)
+    done = without_apt(tmp_path, ["env", f"XDG_CACHE_HOME={tmp_path}", "scripts/run-in-guest", "--kernel", "host", "--",
+                                  "sh", "-c", "cat /proc/sys/kernel/osrelease; ibv_devices"], running=running)
     assert done.returncode == 0, done.stderr
     assert running.release in done.stdout and "hca1" in done.stdout
 
@@ -82,8 +144,9 @@ def test_the_package_runs_mpi_without_a_checkout_or_privileges():
             mpicc.$mpi mpi_check.c -o check
             softhca-run --nodes 4 --require-traffic --timeout 600 -- mpirun.$mpi -np 4 ./check
         done
+        softhca-run --kernel 6.1 -- uname -r
     """)
-    assert "SOFTHCA-RUN(1)" in output
+    assert "SOFTHCA-RUN(1)" in output and re.search(r"^6\.1\.0-", output, re.MULTILINE)
     assert sorted(re.findall(r"on (node\d) is right", output)) == sorted(["node1", "node2", "node3", "node4"] * 2)
 
 

@@ -7,15 +7,14 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/softhca
 build_dir=$(realpath -m "${SOFTHCA_BUILD_DIR:-$cache/builds/${root##*/}-$(cksum <<<"$root" | cut -d' ' -f1)}")
 PATH=$PATH:/usr/sbin:/sbin
 
+# Whether apt installs this system's packages. Others can have it too, and provide-kernel then downloads with it.
 has_apt=false
-[ ! -x "$(command -v apt-get)" ] || has_apt=true
+if [ -x "$(command -v apt-get)" ] && grep -qE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; then
+    has_apt=true
+fi
 
-# The host's Debian suite, such as bookworm. It is empty on other systems.
+# bookworm or trixie on Debian 12 or 13, whose own compilers build for their kernels. It is empty on other systems.
 host_suite=
 if $has_apt && grep -qx ID=debian /etc/os-release; then
-    host_suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    host_suite=$(sed -En 's/^VERSION_CODENAME=(bookworm|trixie)$/\1/p' /etc/os-release)
 fi
-case $host_suite in
-bookworm | trixie) default_kernel=6.12 ;;
-*) default_kernel=host ;;
-esac

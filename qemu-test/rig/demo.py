@@ -3,13 +3,14 @@
 
 import sys
 
-from rig import pair, perftest
+from rig import artifacts, pair, perftest
 from rig.guest import Guest
 from softhca_run.vm.machine import Machine, accelerator
-from softhca_run.vm.session import in_fresh_guest
+from softhca_run.vm.session import GUEST_FAILED, in_fresh_guest
 
 
-def _show(guest: Guest) -> int:
+def _show(guest: Guest) -> bool:
+    artifacts.module(guest.machine.kernel, show_progress=True)
     link = pair.connect(guest, all_providers=True)
     print(f"\nTwo devices, each in its own network namespace:\n{guest.run('rdma link').stdout}")
     for program in ("ib_write_bw", "ib_read_bw", "ib_send_bw"):
@@ -20,13 +21,14 @@ def _show(guest: Guest) -> int:
         print(f"{program:12} 64 B   {perftest.Latency.of(client).median_us:8.1f} µs", flush=True)
     if accelerator() != "kvm":
         print("\nThe guest's CPUs are emulated, so a real machine is several times faster.")
-    return 0
+    guest.check()
+    return True
 
 
 def main() -> int:
     machine = Machine()
     print(f"Building softhca for the {machine.kernel} kernel and booting it...", flush=True)
-    return in_fresh_guest(Guest, machine, _show)
+    return 0 if in_fresh_guest(Guest, machine, _show) else GUEST_FAILED
 
 
 if __name__ == "__main__":

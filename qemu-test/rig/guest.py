@@ -60,12 +60,12 @@ class Guest(guest.Guest):
         except AssertionError:
             self.close()
             raise
-        self._console.forget()
+        self.forget_log()
 
     def _clean_up(self) -> None:
         deferred, self._deferred = self._deferred, []
         try:
-            for process in self._channel.running():
+            for process in self.channel.running():
                 process.stop()
             self.run("\n".join([*(f"({command}\n)" for command in reversed(deferred)), RESTORE]))
         except CommandFailed:

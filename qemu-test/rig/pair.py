@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rig.endpoint import IN_TREE_MODULES, PROVIDERS, Endpoint
 from rig.guest import Guest
+from softhca_run.pair import ROUTING_TABLES, force_over_cable
 from softhca_run.vm.channel import CommandFailed, Process, Result
 
 PLACEHOLDER = re.compile(r"\{(device|gid|address|peer|netdev)\}")
@@ -131,27 +132,12 @@ def _lay_cable(pair: Pair, mtu: int, through_switch: bool) -> None:
             f"ip link set port{end.number} mtu {mtu} master bridge0 up" for end in pair.ends), SWITCH)
 
 
-def route_over_cable(end: Endpoint, other: Endpoint, there: str, table: int) -> list[str]:
-    """Commands for `ip` that have `end` reach `there`, an address of `other` in the same namespace, by its netdev."""
-    return [f"route add {there} dev {end.netdev} src {end.address(':' in there)} table {table}",
-            f"rule add pref {table} iif lo to {there} lookup {table}",
-            f"neighbour replace {there} lladdr {other.mac} dev {end.netdev} nud permanent"]
-
-
 def _force_over_cable(pair: Pair) -> None:
-    """Within one namespace each address is local, so rules ahead of the local table keep traffic off loopback."""
     guest = pair.server.guest
-    for ipv6 in (False, True) if guest.has_ipv6 else (False,):
-        family = "-6" if ipv6 else "-4"
-        lines, undo = ["rule add pref 100 lookup local", "rule del pref 0"], ["rule add pref 0 lookup local"]
-        for end, other in (pair.ends, reversed(pair.ends)):
-            table = 10 + end.number
-            lines += route_over_cable(end, other, other.address(ipv6), table)
-            undo.append(f"rule del pref {table}")
-        guest.run("\n".join([f"ip {family} -batch - <<END", *lines, "END"]))
-        guest.defer("\n".join([f"ip {family} -batch - <<END", *undo, "rule del pref 100", "END"]))
-    guest.run("\n".join(f"cd /proc/sys/net/ipv4/conf/{end.netdev}; echo 1 >accept_local; echo 0 >rp_filter; "
-                        "echo 1 >arp_ignore" for end in pair.ends))
+    guest.run(force_over_cable(pair.ends, guest.has_ipv6))
+    undo = ["rule add pref 0 lookup local", *(f"rule del pref {table}" for table in (*ROUTING_TABLES, 100))]
+    for family in ("-4", "-6") if guest.has_ipv6 else ("-4",):
+        guest.defer("\n".join([f"ip {family} -batch - <<END", *undo, "END"]))
 
 
 def _add_devices(pair: Pair) -> None:

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154
 # Part of provide-kernel: downloads and unpacks packages of any Debian suite, from the mirror that the host uses.
-# The lists are our own, so this needs no privileges and leaves the host's apt as it is.
+# The lists are our own, so this needs no privileges and leaves the host's apt as it is. apt checks their signatures.
+
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 # mirror_of SUITE: by what the host's lists say of themselves, or before it has any, by the name in its sources.
 mirror_of() {
@@ -13,20 +15,26 @@ mirror_of() {
     } | sed -n '1s|/$||p'
 }
 
+# Another system's apt knows neither Debian's mirror nor its keys.
 sources_of() {
-    local suite=$1 mirror security
-    mirror=$(mirror_of "$host_suite")
-    security=$(mirror_of "$host_suite-security")
-    [ -n "$mirror" ] || die "apt has no source for Debian's $host_suite suite"
-    echo "deb $mirror $suite main"
-    [ "$suite" = testing ] || echo "deb ${security:-$mirror-security} $suite-security main"
-    [ "$suite" != trixie ] || echo "deb $mirror $suite-backports main"
+    local suite=$1 kind=deb mirror security=
+    if [ -n "$host_suite" ]; then
+        mirror=$(mirror_of "$host_suite")
+        security=$(mirror_of "$host_suite-security")
+        [ -n "$mirror" ] || die "apt has no source for Debian's $host_suite suite"
+    else
+        "$root/scripts/install-packages" foreign || die "they fetch Debian's kernel; the kernel 'host' needs none"
+        [ -s "$keyring" ] || die "$keyring is missing: install debian-archive-keyring, or on Fedora debian-keyring"
+        kind="deb [signed-by=$keyring]" mirror=${SOFTHCA_MIRROR:-http://deb.debian.org/debian}
+    fi
+    echo "$kind $mirror $suite main"
+    [ "$suite" = testing ] || echo "$kind ${security:-$mirror-security} $suite-security main"
+    [ "$suite" != trixie ] || echo "$kind $mirror $suite-backports main"
 }
 
 # use_suite SUITE [ARCHITECTURE]: the functions below then work on that suite, as if nothing were installed.
 use_suite() {
     local architecture=${2-amd64} state
-    [ -n "$host_suite" ] || die "Debian's kernels can be had only on Debian: use the kernel 'host', or a tree of your own"
     state=$cache/apt/$1-$architecture
     mkdir -p "$state/lists/partial"
     touch "$state/status"
@@ -35,7 +43,9 @@ use_suite() {
         -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::Preferences=/dev/null
         -o Dir::Etc::PreferencesParts=/dev/null -o APT::Default-Release= -o Dir::State="$state"
         -o Dir::State::status="$state/status" -o Dir::Cache="$state" -o Dir::Cache::pkgcache=pkgcache.bin
-        -o APT::Sandbox::User="$(id -un)")
+        -o APT::Sandbox::User="$(id -un)" -o Acquire::AllowInsecureRepositories=false
+        -o APT::Get::AllowUnauthenticated=false)
+    say "reading Debian's lists for $1"
     flock "$state" apt-get "${apt_options[@]}" -qq update >&2 || say "apt could not read all of $state/sources.list"
 }
 
@@ -56,6 +66,7 @@ unpack() {
     shift
     mkdir -p "$directory/debs"
     (cd "$directory/debs" && apt-get "${apt_options[@]}" -qq download "$@" >&2)
+    say "unpacking $(du -sm "$directory/debs" | cut -f1) MB"
     for deb in "$directory"/debs/*.deb; do
         dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink --no-same-owner -C "$directory"
     done

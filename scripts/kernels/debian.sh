@@ -44,14 +44,15 @@ root_of() {
 # A module is built by its kernel's own compiler, so a kernel of another suite than the host's comes with a root that
 # has it. Given groups of packages.txt, that root has those too, and is the guest's.
 debian_kernel() {
-    local suite=$1 release compiler directory tools
+    local suite=$1 release compiler directory tools groups=(compiler)
     use_suite "$suite"
     release=$(dependencies_of "$2" '^linux-image-' | sed 's/^linux-image-//')
     directory=$(once "$kernels/$release" unpack_kernel "$suite" "$release" amd64)
     if [ "$suite" != "$host_suite" ]; then
         compiler=$(dependencies_of "linux-headers-$release" '^(gcc|linux-compiler-gcc)-[0-9]' | grep -oE 'gcc-[0-9]+')
         compiler=${compiler/gcc/g++}
-        tools=$(root_of "$suite" unpack_native_root compiler "${@:3}")
+        [ -n "$host_suite" ] || groups+=(static)
+        tools=$(root_of "$suite" unpack_native_root "${groups[@]}" "${@:3}")
         ln -sfn "$tools" "$directory/toolchain"
         [ $# = 2 ] || ln -sfn "$tools" "$directory/root"
     fi
@@ -61,9 +62,10 @@ debian_kernel() {
 # arm64_kernel META_PACKAGE: it is cross-built for by the host, whose programs its guest cannot run.
 arm64_kernel() {
     local release compiler='' directory programs
+    [ -n "$host_suite" ] || die "arm64 is cross-built for only on Debian 12 and 13"
     use_suite "$host_suite" arm64
     release=$(dependencies_of "$1" '^linux-image-' | sed 's/^linux-image-//')
-    programs=$(root_of "$host_suite-arm64" unpack_root traffic arm64)
+    programs=$(root_of "$host_suite-arm64" unpack_root traffic static)
     directory=$(once "$kernels/$release" unpack_kernel "$host_suite" "$release" arm64)
     rm -rf "$directory/root"
     ln -s "$programs" "$directory/root"

@@ -2,8 +2,9 @@
 """RNBD, the block device on top of RTRS. Of the guest kernels, only the debug one has it."""
 
 from rig import consumers
-from rig.pair import Pair, route_over_cable
+from rig.pair import Pair
 from rig.volumes import BACKING, Volume, make_backing
+from softhca_run.pair import route_over_cable
 
 # T4 has no SEND with immediate. The server also takes its chunk size for a page size, and irdma has few of those.
 SERVER_OPTIONS: dict[str | None, str] = {"softhca-t4": "always_invalidate=0", "softhca-irdma": "max_chunk_size=2097152"}

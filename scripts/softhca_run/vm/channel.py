@@ -6,18 +6,21 @@ import enum
 import itertools
 import os
 import re
+import select
 import socket
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from signal import SIGKILL
-from typing import BinaryIO
+from signal import SIGKILL, SIGPIPE
+from typing import NamedTuple
 
-FRAME = struct.Struct("<4I")
-Kind = enum.IntEnum("Kind", ["SPAWN", "SIGNAL", "STDIN", "READY", "FED", "STDOUT", "STDERR", "EXIT"], start=0)
+HEADER = struct.Struct("<Q3I")
+Kind = enum.IntEnum("Kind", ["SPAWN", "CHORE", "ATTACH", "SIGNAL", "STDIN", "RESIZE", "TAKEN", "READY", "FED",
+                             "STDOUT", "STDERR", "EXIT"], start=0)
 MOST_INPUT_BYTES = 1 << 16
 MOST_COMMAND_BYTES = (1 << 17) - 1
+PARTY_SHIFT = 32
 
 
 class CommandFailed(AssertionError):
@@ -26,6 +29,25 @@ class CommandFailed(AssertionError):
 
 class GuestDied(AssertionError):
     """The guest stopped, or stopped answering."""
+
+
+class Frame(NamedTuple):
+    job: int
+    kind: int
+    value: int = 0
+    payload: bytes = b""
+
+    def __bytes__(self) -> bytes:
+        return HEADER.pack(self.job, self.kind, self.value, len(self.payload)) + self.payload
+
+
+def frames(connection: socket.socket) -> Iterator[Frame]:
+    """Ends when the connection does, and leaves out a frame that was cut short."""
+    with connection.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+        while len(header := stream.read(HEADER.size)) == HEADER.size:
+            job, kind, value, length = HEADER.unpack(header)
+            if len(payload := stream.read(length)) == length:
+                yield Frame(job, kind, value, payload)
 
 
 @dataclass(frozen=True)
@@ -46,13 +68,11 @@ class Result:
 class Process:
     """A shell command in a guest, with all the processes that it starts."""
 
-    def __init__(self, channel: "Channel", job: int, command: str, echo: tuple[BinaryIO, BinaryIO] | None) -> None:
+    def __init__(self, channel: "Channel", job: int, command: str) -> None:
         self.command = command
         self.status: int | None = None
-        self.feeding = False  # Whether the agent still holds some of its input.
         self._channel = channel
         self._job = job
-        self._echo = echo
         self._streams = (bytearray(), bytearray())
 
     @property
@@ -85,43 +105,77 @@ class Process:
         raise CommandFailed(f"no {pattern!r} in the output:\n{self.so_far()}")
 
     def signal(self, number: int) -> None:
-        self._channel.send(Kind.SIGNAL, self._job, value=number)
-
-    def feed(self, data: bytes) -> None:
-        """Waits until all of `data` is in the pipe of its standard input. Empty data closes that pipe."""
-        self.feeding = True
-        self._channel.send(Kind.STDIN, self._job, payload=data)
-        self._channel.wait_until(lambda: not (data and self.feeding and self.running), None)
+        self._channel.send(Frame(self._job, Kind.SIGNAL, number))
 
     def stop(self, number: int = SIGKILL, timeout: float = 30) -> Result:
         self.signal(number)
         return self.wait(timeout, check=False)
 
-    def take_output(self, stream: int, data: bytes) -> None:
-        if self._echo:
-            with contextlib.suppress(BrokenPipeError):
-                self._echo[stream].write(data)
-                self._echo[stream].flush()
+    def take(self, frame: Frame) -> None:
+        if frame.kind == Kind.EXIT:
+            self.status = frame.value
         else:
-            self._streams[stream].extend(data)
+            self._streams[frame.kind - Kind.STDOUT].extend(frame.payload)
+
+
+def _packed(size: os.terminal_size) -> int:
+    return (size.lines or 24) << 16 | (size.columns or 80)
+
+
+class Attached(Process):
+    """A command that can be given input, and whose output goes to our own as it comes."""
+
+    _feeding = False  # Whether the agent still holds some of its input.
+
+    def feed(self, data: bytes) -> None:
+        """Waits until all of `data` is in the pipe of its standard input. Empty data closes that pipe."""
+        self._feeding = True
+        self._channel.send(Frame(self._job, Kind.STDIN, payload=data))
+        self._channel.wait_until(lambda: not (data and self._feeding and self.running), None)
+
+    def resize(self, size: os.terminal_size) -> None:
+        self._channel.send(Frame(self._job, Kind.RESIZE, _packed(size)))
+
+    def take(self, frame: Frame) -> None:
+        if frame.kind == Kind.FED:
+            self._feeding = False
+        elif frame.kind == Kind.EXIT:
+            super().take(frame)
+        else:
+            self._print(1 + frame.kind - Kind.STDOUT, frame.payload)
+
+    def _print(self, descriptor: int, data: bytes) -> None:
+        """A command whose output has nowhere to go gets SIGPIPE, as it would on the host."""
+        with contextlib.suppress(GuestDied):
+            try:
+                while data:
+                    select.select([], [descriptor], [])
+                    with contextlib.suppress(BlockingIOError):
+                        data = data[os.write(descriptor, data):]
+            except OSError:
+                self.signal(SIGPIPE)
+            self._channel.send(Frame(self._job, Kind.TAKEN))
 
 
 class Channel:
-    def __init__(self, connection: socket.socket, patience: float) -> None:
+    """Other processes can share one channel. Each is a party, whose number is the upper half of its jobs' numbers."""
+
+    def __init__(self, connection: socket.socket, patience: float, party: int = 0) -> None:
         self.open = True
+        self.patience = patience
+        self.other_parties: dict[int, Callable[[Frame], None]] = {}  # Where their frames go. These must not wait.
         self._ready = False
         self._connection = connection
-        self._patience = patience
         self._changed = threading.Condition()
         self._sending = threading.Lock()
-        self._jobs = itertools.count()
+        self._jobs = itertools.count(party << PARTY_SHIFT)
         self._running: dict[int, Process] = {}
         threading.Thread(target=self._listen, daemon=True).start()
 
     def wait_until(self, condition: Callable[[], bool], timeout: float | None) -> bool:
         __tracebackhide__ = True
         with self._changed:
-            self._changed.wait_for(lambda: condition() or not self.open, timeout and timeout * self._patience)
+            self._changed.wait_for(lambda: condition() or not self.open, timeout and timeout * self.patience)
             if not condition() and not self.open:
                 raise GuestDied("the guest stopped")
             return condition()
@@ -130,44 +184,47 @@ class Channel:
         if not self.wait_until(lambda: self._ready, timeout):
             raise GuestDied("the guest did not finish booting")
 
-    def send(self, kind: Kind, job: int, value: int = 0, payload: bytes = b"") -> None:
+    def send(self, frame: Frame) -> None:
         try:
             with self._sending:
-                self._connection.sendall(FRAME.pack(kind, job, value, len(payload)) + payload)
+                self._connection.sendall(bytes(frame))
         except OSError as error:
             raise GuestDied("the guest stopped") from error
 
-    def spawn(self, command: str, echo: tuple[BinaryIO, BinaryIO] | None = None, fed: bool = False) -> Process:
-        """With `echo`, the command's two output streams go to those files as they come, and are not kept.
+    def spawn(self, command: str, kind: Kind = Kind.SPAWN) -> Process:
+        """The command reads /dev/null."""
+        process = Process(self, job := next(self._jobs), command)
+        self._launch(process, Frame(job, kind))
+        return process
 
-        One command at a time can be `fed` its standard input. The others read /dev/null.
-        """
-        if len(payload := os.fsencode(command)) > MOST_COMMAND_BYTES:
-            raise CommandFailed(f"a command and its environment can have at most {MOST_COMMAND_BYTES} bytes")
-        job = next(self._jobs)
-        with self._changed:
-            process = self._running[job] = Process(self, job, command, echo)
-        self.send(Kind.SPAWN, job, fed, payload)
+    def attach(self, command: str, terminal: os.terminal_size | None) -> Attached:
+        process = Attached(self, job := next(self._jobs), command)
+        self._launch(process, Frame(job, Kind.ATTACH, _packed(terminal) if terminal else 0))
         return process
 
     def running(self) -> list[Process]:
         with self._changed:
             return list(self._running.values())
 
+    def _launch(self, process: Process, request: Frame) -> None:
+        if len(payload := os.fsencode(process.command)) > MOST_COMMAND_BYTES:
+            raise CommandFailed(f"a command and its environment can have at most {MOST_COMMAND_BYTES} bytes")
+        with self._changed:
+            self._running[request.job] = process
+        self.send(request._replace(payload=payload))
+
     def _listen(self) -> None:
-        with self._connection, self._connection.makefile("rb") as stream, contextlib.suppress(ConnectionError):
-            while len(header := stream.read(FRAME.size)) == FRAME.size:
-                kind, job, value, length = FRAME.unpack(header)
-                payload = stream.read(length)
+        with self._connection:
+            for frame in frames(self._connection):
+                if forward := self.other_parties.get(frame.job >> PARTY_SHIFT):
+                    forward(frame)
+                    continue
                 with self._changed:
-                    if kind == Kind.READY:
-                        self._ready = True
-                    elif kind == Kind.FED:
-                        self._running[job].feeding = False
-                    elif kind == Kind.EXIT:
-                        self._running.pop(job).status = value
-                    else:
-                        self._running[job].take_output(kind - Kind.STDOUT, payload)
+                    self._ready |= frame.kind == Kind.READY
+                    if process := self._running.get(frame.job):
+                        process.take(frame)
+                        if not process.running:
+                            del self._running[frame.job]
                     self._changed.notify_all()
         with self._changed:
             self.open = False

@@ -6,17 +6,18 @@ import subprocess
 from pathlib import Path
 
 TROUBLE = re.compile(r"WARNING:|\bBUG[: ]|\bOops\b|UBSAN:|Kernel panic|general protection fault, |int3: |"
-                     r"blocked for more than|detected (expedited )?stall|page allocation failure|"
-                     r"invoked oom-killer|new suspected memory leaks|unregister_netdevice: waiting|"
-                     r"trying to register non-static key|\[ cut here \]")
+                     r"blocked for more than|detected (expedited )?stall|new suspected memory leaks|"
+                     r"unregister_netdevice: waiting|trying to register non-static key|\[ cut here \]")
+SHORT_OF_MEMORY = re.compile(r"page allocation failure|invoked oom-killer")
 
 
 class KernelTrouble(AssertionError):
     """The guest's kernel printed a warning, an oops or a sanitizer's report."""
 
 
-def first_trouble(log: str) -> str | None:
-    return next((line for line in log.splitlines() if TROUBLE.search(line)), None)
+def first_trouble(log: str, may_run_out_of_memory: bool = False) -> str | None:
+    patterns = [TROUBLE] if may_run_out_of_memory else [TROUBLE, SHORT_OF_MEMORY]
+    return next((line for line in log.splitlines() if any(pattern.search(line) for pattern in patterns)), None)
 
 
 def is_emulator_fault(log: str) -> bool:
@@ -25,6 +26,8 @@ def is_emulator_fault(log: str) -> bool:
 
 
 def demangled(log: str) -> str:
+    if "_Z" not in log:
+        return log
     return subprocess.run(["c++filt"], input=log, text=True, capture_output=True, check=True).stdout
 
 
@@ -35,7 +38,9 @@ class Console:
 
     def read(self) -> str:
         """Returns what has been printed since the last call of `forget`."""
-        return self._path.read_bytes()[self._start:].decode(errors="replace").replace("\r", "")
+        with self._path.open("rb") as file:
+            file.seek(self._start)
+            return file.read().decode(errors="replace").replace("\r", "")
 
     def forget(self) -> None:
         self._start = self._path.stat().st_size

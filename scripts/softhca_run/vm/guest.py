@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest: its commands, its modules and its kernel log."""
 
-import contextlib
-import itertools
+import os
 import re
 import shlex
 import socket
@@ -12,33 +11,96 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from softhca_run.vm import artifacts, console
-from softhca_run.vm.channel import Channel, GuestDied, Process, Result
+from softhca_run.vm.channel import Channel, GuestDied, Kind, Process, Result
+from softhca_run.vm.initramfs import RDMA_MODULES
 from softhca_run.vm.machine import Machine, command_line
+from softhca_run.vm.ownership import pretend_to_chown
 
 AnyGuest = TypeVar("AnyGuest", bound="Guest")
 
 BOOT_ATTEMPTS = 3
-SYNC_LINE = re.compile(r"^.*rig: sync \d+\n", re.MULTILINE)
+SYNC_LINE = re.compile(r"^.*rig: sync \w+\n", re.MULTILINE)
 
-PREPARE = """
-modprobe -a rdma_ucm ib_umad veth configfs
-mount -t configfs config /sys/kernel/config
-chmod 666 /dev/infiniband/rdma_cm
+PREPARE = f"""
+[ -d /sys/module/rdma_ucm ] || modprobe -a {' '.join(RDMA_MODULES)}
+/run/busybox mount -t configfs config /sys/kernel/config
+/run/busybox chmod 666 /dev/infiniband/rdma_cm
 echo 7 >/proc/sys/kernel/printk
-[ ! -d /proc/sys/net/ipv6 ] || { echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad; echo ipv6; }
+[ ! -d /proc/sys/net/ipv6 ] || {{ echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad; echo ipv6; }}
 """
 
 
-class Guest:
-    """Time limits are in seconds, and are stretched by Machine.patience."""
+class Access:
+    """What can be done with a guest, whoever booted it. Time limits are in seconds, stretched by Machine.patience."""
+
+    def __init__(self, machine: Machine, channel: Channel, directory: Path) -> None:
+        self.machine = machine
+        self.channel = channel
+        self.directory = directory
+        self.share = directory / "share"  # The same writable directory on the host and in the guest.
+        self.repeatable = True  # Whether its work could start again in another guest.
+        self._console = console.Console(directory / "console")
+
+    def start(self, command: str, namespace: str | None = None) -> Process:
+        """Starts a /bin/sh script, as root and under `set -e`, in a network namespace if one is named."""
+        script = f"set -e; {command.strip()}"
+        process = self.channel.spawn(f"exec ip netns exec {namespace} sh -c {shlex.quote(script)}" if namespace
+                                     else script)
+        process.command = command.strip()
+        return process
+
+    def run(self, command: str, namespace: str | None = None, timeout: float = 60, check: bool = True) -> Result:
+        __tracebackhide__ = True
+        return self.start(command, namespace).wait(timeout, check)
+
+    def chore(self, script: str) -> Process:
+        """Like `start`, but with busybox's shell and tools, which are far quicker to start, and without `set -e`."""
+        return self.channel.spawn(script, Kind.CHORE)
+
+    def wait_until(self, condition: str, namespace: str | None = None, timeout: float = 20) -> Result:
+        """Repeats a shell command until it succeeds."""
+        __tracebackhide__ = True
+        return self.run(f"until {condition}; do sleep 0.1; done", namespace, timeout)
+
+    def console(self) -> str:
+        """What the kernel has printed since `forget_log`, with C++ names made readable."""
+        return console.demangled(SYNC_LINE.sub("", self._console.read()))
+
+    def log(self) -> str:
+        """Like `console`, but first waits for messages that are still on their way."""
+        line = f"rig: sync {os.urandom(4).hex()}"
+        self.chore(f"echo '<4>{line}' >/dev/kmsg").wait(30)
+        deadline = time.monotonic() + 30 * self.machine.patience
+        while f"{line}\n" not in self._console.read():
+            if time.monotonic() > deadline or not self.channel.open:
+                raise GuestDied("the guest's console has stopped")
+            time.sleep(0.005)
+        return self.console()
+
+    def forget_log(self) -> None:
+        self._console.forget()
+
+    def check(self) -> None:
+        """Raises KernelTrouble if the kernel has complained since `forget_log`, and GuestDied if it is gone."""
+        __tracebackhide__ = True
+        try:
+            self.log()
+        finally:
+            if line := console.first_trouble(self._console.read(), self.machine.may_run_out_of_memory):
+                raise console.KernelTrouble(f"the kernel reported trouble: {line}") from None
+
+    def hit_emulator_fault(self) -> bool:
+        return console.is_emulator_fault(self._console.read())
+
+
+class Guest(Access):
+    """A guest that this process boots, and that ends with it."""
 
     def __init__(self, machine: Machine = Machine(), cable: socket.socket | None = None) -> None:
         self.machine = machine
-        self.repeatable = True  # Whether its work could start again in another guest.
-        self._syncs = itertools.count()
         for attempts_left in reversed(range(BOOT_ATTEMPTS)):
             try:
                 self._boot(cable)
@@ -47,7 +109,7 @@ class Guest:
                 self.close()
                 if not (attempts_left and self.hit_emulator_fault()):
                     raise GuestDied(f"{failure}\n{self.console()}") from None
-                print("rig: the emulator's int3 fault hit a booting guest; booting again", file=sys.stderr)
+                print("the emulator's int3 fault hit a booting guest; booting again", file=sys.stderr)
 
     def _command_line(self, directory: Path, agent_fd: int, cable_fd: int | None) -> list[str]:
         return command_line(self.machine, directory, agent_fd, cable_fd)
@@ -56,20 +118,18 @@ class Guest:
         directory = Path(tempfile.mkdtemp(dir=artifacts.scratch()))
         directory.chmod(0o755)
         (directory / "console").touch()
-        self.share = directory / "share"  # The same writable directory on the host and in the guest.
-        self._console = console.Console(directory / "console")
         ours, theirs = socket.socketpair()
         with theirs:
             command = self._command_line(directory, theirs.fileno(), cable.fileno() if cable else None)
-            self._qemu = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", *command],
-                                          stdin=None if self.machine.terminal else subprocess.DEVNULL,
-                                          start_new_session=not self.machine.terminal,  # Ctrl-C is for us alone.
+            self._qemu = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", *command], stdin=subprocess.DEVNULL,
+                                          start_new_session=True,  # Ctrl-C is for us alone.
+                                          preexec_fn=pretend_to_chown if os.geteuid() != 0 else None,
                                           pass_fds=[end.fileno() for end in (theirs, cable) if end])
-        self._channel = Channel(ours, self.machine.patience)
-        self._channel.wait_for_agent(120)
+        super().__init__(self.machine, Channel(ours, self.machine.patience), directory)
+        self.channel.wait_for_agent(120)
         self.has_ipv6 = "ipv6" in self.run(PREPARE).stdout
         self.check()
-        self._console.forget()
+        self.forget_log()
 
     def __enter__(self: AnyGuest) -> AnyGuest:
         return self
@@ -86,62 +146,13 @@ class Guest:
         return self._qemu.poll() is None
 
     def close(self) -> None:
-        if self.machine.terminal and self.alive:
-            # QEMU restores the terminal's settings only if it exits by itself.
-            with contextlib.suppress(GuestDied, subprocess.TimeoutExpired):
-                self.start("echo b >/proc/sysrq-trigger")
-                self._qemu.wait(10)
         self._qemu.kill()
         self._qemu.wait()
-
-    def start(self, command: str, namespace: str | None = None,
-              echo: tuple[BinaryIO, BinaryIO] | None = None, fed: bool = False) -> Process:
-        """Starts a /bin/sh script, as root and under `set -e`, in a network namespace if one is named."""
-        script = f"set -e; {command.strip()}"
-        process = self._channel.spawn(f"exec ip netns exec {namespace} sh -c {shlex.quote(script)}" if namespace
-                                      else script, echo, fed)
-        process.command = command.strip()
-        return process
-
-    def run(self, command: str, namespace: str | None = None, timeout: float = 60, check: bool = True) -> Result:
-        __tracebackhide__ = True
-        return self.start(command, namespace).wait(timeout, check)
-
-    def wait_until(self, condition: str, namespace: str | None = None, timeout: float = 20) -> Result:
-        """Repeats a shell command until it succeeds."""
-        __tracebackhide__ = True
-        return self.run(f"until {condition}; do sleep 0.1; done", namespace, timeout)
 
     def load(self, parameters: Mapping[str, object] | None = None, kunit: bool = False, timeout: float = 60) -> None:
         """Builds and loads softhca.ko. It is an error to ask for parameters when it is loaded already."""
         module = artifacts.module(self.machine.kernel, kunit)
-        settings = " ".join(f"{name}={value}" for name, value in (parameters or {}).items())
-        script = f"modprobe -a ib_core {' '.join(module.dependencies)}; insmod {module.path} {settings}"
+        settings = " ".join(shlex.quote(f"{name}={value}") for name, value in (parameters or {}).items())
+        script = (f"for name in {' '.join(module.dependencies)}; do [ -d /sys/module/$name ] || modprobe $name; done\n"
+                  f"insmod {module.path} {settings}")
         self.run(script if settings or kunit else f"[ -d /sys/module/softhca ] || {{ {script}; }}", timeout=timeout)
-
-    def console(self) -> str:
-        """What the kernel has printed since the last reset, with C++ names made readable."""
-        return console.demangled(SYNC_LINE.sub("", self._console.read()))
-
-    def log(self) -> str:
-        """Like `console`, but first waits for messages that are still on their way."""
-        line = f"rig: sync {next(self._syncs)}"
-        self.run(f"echo '<4>{line}' >/dev/kmsg", timeout=30)
-        deadline = time.monotonic() + 30 * self.machine.patience
-        while f"{line}\n" not in self._console.read():
-            if time.monotonic() > deadline or not self.alive:
-                raise GuestDied("the guest's console has stopped")
-            time.sleep(0.02)
-        return self.console()
-
-    def check(self) -> None:
-        """Raises KernelTrouble if the kernel has complained since the last reset, and GuestDied if it is gone."""
-        __tracebackhide__ = True
-        try:
-            self.log()
-        finally:
-            if line := console.first_trouble(self._console.read()):
-                raise console.KernelTrouble(f"the kernel reported trouble: {line}") from None
-
-    def hit_emulator_fault(self) -> bool:
-        return console.is_emulator_fault(self._console.read())

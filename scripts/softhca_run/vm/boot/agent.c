@@ -10,45 +10,48 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-enum Kind { kSpawn, kSignal, kStdin, kReady, kFed, kStdout, kStderr, kExit };
-enum { kMaxJobs = 256, kMaxPayload = 1 << 17, kMaxInput = 1 << 16, kChunk = 16384 };
+enum Kind { kSpawn, kChore, kAttach, kSignal, kStdin, kResize, kTaken, kReady, kFed, kStdout, kStderr, kExit };
+enum Stream { kOutput, kErrors, kInput, kStreams };
+enum { kMaxJobs = 256, kMaxPayload = 1 << 17, kMaxInput = 1 << 16, kChunk = 16384, kWindow = 16 };
+enum { kCannotRun = 126, kRefreshMs = 100 };
 
-struct Frame {
+struct __attribute__((packed)) Frame {
+    uint64_t job;
     uint32_t kind;
-    uint32_t job;
-    uint32_t value;  // Whether the host will feed a new job, a signal number or an exit status.
+    uint32_t value;  // A signal number, an exit status, or a terminal's rows and columns in 16 bits each.
     uint32_t length;
 };
 
+// An attached job is one that a user sits at. It has input, and may have a terminal. Its output waits while the host
+// has not taken the last kWindow chunks, so that a slow reader holds up no other job.
 struct Job {
-    uint32_t id;
-    pid_t pid;  // Zero in a free slot.
+    uint64_t id;
+    pid_t pid;
+    bool attached;
+    int streams[kStreams];  // Our ends, or -1.
+    unsigned untaken;
+    uint32_t begin, end;  // What is left of `input`. The host sends more only after kFed.
+    char input[kMaxInput];
 };
 
 static int port;
 static char* variable;  // One more for each job's environment, as NAME=VALUE, or null.
-static struct Job jobs[kMaxJobs];
-// The port, the children's signals, the pipe of `input` while it has bytes left, then two pipes for each job.
-static struct pollfd watched[3 + 2 * kMaxJobs];
-
-// The standard input of the one job that the host feeds. The host sends more only after kFed.
-static struct {
-    int pipe;
-    uint32_t job, begin, end;
-    char bytes[kMaxInput];
-} input = {.pipe = -1};
-
-static struct pollfd* pipe_of(int slot, int stream)
-{
-    return &watched[3 + 2 * slot + stream];
-}
+static struct Job* jobs[kMaxJobs];
+static int job_count;
+static glob_t fresh_mounts;
 
 static void receive(void* buffer, size_t length)
 {
@@ -70,81 +73,135 @@ static void report(struct Frame frame, const void* payload)
     transmit(payload, frame.length);
 }
 
-// Any user may open it again, as /dev/stdout for instance.
-static void make_pipe(int ends[2], int ours)
+// An overlay never asks again about a name that it has looked up, and so would hide the host's changes. Remounting
+// makes it forget every name that is not in use.
+static void refresh_mounts(bool even_if_recent)
 {
+    static int64_t last_ms;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    if (!even_if_recent && now_ms - last_ms < kRefreshMs)
+        return;
+    last_ms = now_ms;
+    for (size_t i = 0; i < fresh_mounts.gl_pathc; ++i)
+        mount(NULL, fresh_mounts.gl_pathv[i], NULL, MS_REMOUNT, NULL);
+}
+
+static void close_stream(struct Job* job, enum Stream stream)
+{
+    close(job->streams[stream]);
+    job->streams[stream] = -1;
+}
+
+// Returns the job's end. Any user may open it again, as /dev/stdout for instance.
+static int make_pipe(struct Job* job, enum Stream stream, posix_spawn_file_actions_t* actions)
+{
+    const int ours = stream == kInput;
+    int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0 || fchmod(ends[0], 0666) != 0 || fcntl(ends[ours], F_SETFL, O_NONBLOCK) != 0)
         err(1, "pipe");
+    job->streams[stream] = ends[ours];
+    posix_spawn_file_actions_adddup2(actions, ends[!ours], stream == kInput ? STDIN_FILENO : STDOUT_FILENO + stream);
+    return ends[!ours];
 }
 
-static void end_input(void)
+static void resize(const struct Job* job, uint32_t size)
 {
-    close(input.pipe);
-    input.pipe = watched[2].fd = -1;
+    ioctl(job->streams[kOutput], TIOCSWINSZ, &(struct winsize){.ws_row = size >> 16, .ws_col = size & 0xffff});
 }
 
-// If the job has closed its end, the host is left waiting, and so reads no more.
-static void feed(void)
+// The job opens its end itself, in its new session, which makes that its controlling terminal.
+static void make_terminal(struct Job* job, uint32_t size, posix_spawn_file_actions_t* actions)
 {
-    const ssize_t done = write(input.pipe, input.bytes + input.begin, input.end - input.begin);
-    if (done < 0 && errno != EAGAIN)
-        end_input();
-    if (done > 0 && (input.begin += done) == input.end) {
-        watched[2].fd = -1;
-        report((struct Frame){.kind = kFed, .job = input.job}, NULL);
-    }
+    const int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (master < 0 || unlockpt(master) != 0 || chmod(ptsname(master), 0666) != 0)
+        err(1, "terminal");
+    job->streams[kOutput] = master;
+    job->streams[kInput] = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    resize(job, size);
+    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, ptsname(master), O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(actions, STDIN_FILENO, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(actions, STDIN_FILENO, STDERR_FILENO);
 }
 
-static void take_input(struct Frame frame, const char* payload)
+// Returns an errno. All but kSpawn get busybox's shell, which starts sooner and has its tools built in.
+static int start(struct Job* job, struct Frame frame, char* command)
 {
-    if (frame.job != input.job)
-        return;
-    if (frame.length == 0 || frame.length > kMaxInput)
-        return end_input();
-    memcpy(input.bytes, payload, frame.length);
-    input.begin = 0;
-    input.end = frame.length;
-    watched[2].fd = input.pipe;
-}
-
-static void spawn(uint32_t id, char* command, int fed)
-{
-    int slot = 0;
-    while (jobs[slot].pid != 0)
-        if (++slot == kMaxJobs)
-            errx(1, "too many commands at once");
-
+    const uint32_t terminal_size = frame.value;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    int pipes[2][2];
-    for (int stream = 0; stream < 2; ++stream) {
-        make_pipe(pipes[stream], 0);
-        pipe_of(slot, stream)->fd = pipes[stream][0];
-        posix_spawn_file_actions_adddup2(&actions, pipes[stream][1], STDOUT_FILENO + stream);
-    }
-    int feeding[2] = {-1, -1};
-    if (fed) {
-        make_pipe(feeding, 1);
-        end_input();
-        input.pipe = feeding[1];
-        input.job = id;
-        posix_spawn_file_actions_adddup2(&actions, feeding[0], STDIN_FILENO);
-    }
+    int theirs[kStreams] = {-1, -1, -1};
+    if (terminal_size != 0)
+        make_terminal(job, terminal_size, &actions);
+    for (int stream = 0; terminal_size == 0 && stream < (job->attached ? kStreams : kInput); ++stream)
+        theirs[stream] = make_pipe(job, stream, &actions);
 
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     char* arguments[] = {"sh", "-c", command, NULL};
     char* environment[] = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C", variable, NULL};
-    const int error = posix_spawn(&jobs[slot].pid, "/bin/sh", &actions, &attributes, arguments, environment);
-    if (error != 0)
-        errx(1, "spawn: %s", strerror(error));
-    jobs[slot].id = id;
+    const char* shell = frame.kind == kSpawn ? "/bin/sh" : "/run/busybox";
+    const int error = posix_spawn(&job->pid, shell, &actions, &attributes, arguments, environment);
 
     posix_spawn_file_actions_destroy(&actions);
-    close(feeding[0]);
-    close(pipes[0][1]);
-    close(pipes[1][1]);
+    for (int stream = 0; stream < kStreams; ++stream)
+        close(theirs[stream]);
+    return error;
+}
+
+static void refuse(uint64_t id, const char* cause)
+{
+    char text[128];
+    const int length = snprintf(text, sizeof text, "the guest cannot start a command: %s\n", cause);
+    report((struct Frame){.kind = kStderr, .job = id, .length = length}, text);
+    report((struct Frame){.kind = kExit, .job = id, .value = kCannotRun}, NULL);
+}
+
+static void discard(struct Job* job)
+{
+    for (int stream = 0; stream < kStreams; ++stream)
+        close_stream(job, stream);
+    free(job);
+}
+
+static void spawn(struct Frame frame, char* command)
+{
+    struct Job* job = job_count < kMaxJobs ? calloc(1, sizeof *job) : NULL;
+    if (job == NULL)
+        return refuse(frame.job, "too many are running");
+    job->id = frame.job;
+    job->attached = frame.kind == kAttach;
+    memset(job->streams, -1, sizeof job->streams);
+    if (job->attached)
+        refresh_mounts(true);
+
+    const int error = start(job, frame, command);
+    if (error != 0) {
+        discard(job);
+        return refuse(frame.job, strerror(error));
+    }
+    jobs[job_count++] = job;
+}
+
+// If the job has closed its end, the host is left waiting, and so reads no more.
+static void feed(struct Job* job)
+{
+    const ssize_t done = write(job->streams[kInput], job->input + job->begin, job->end - job->begin);
+    if (done < 0 && errno != EAGAIN)
+        close_stream(job, kInput);
+    if (done > 0 && (job->begin += done) == job->end)
+        report((struct Frame){.kind = kFed, .job = job->id}, NULL);
+}
+
+static void take_input(struct Job* job, const char* bytes, uint32_t length)
+{
+    if (length == 0 || length > kMaxInput)
+        return close_stream(job, kInput);
+    memcpy(job->input, bytes, length);
+    job->begin = 0;
+    job->end = length;
 }
 
 static void serve_request(void)
@@ -157,47 +214,48 @@ static void serve_request(void)
     receive(payload, frame.length);
     payload[frame.length] = '\0';
 
-    if (frame.kind == kSpawn)
-        return spawn(frame.job, payload, (int)frame.value);
-    if (frame.kind == kStdin)
-        return take_input(frame, payload);
-    for (int slot = 0; slot < kMaxJobs; ++slot)
-        if (jobs[slot].pid != 0 && jobs[slot].id == frame.job)
-            kill(-jobs[slot].pid, (int)frame.value);
-}
-
-static void close_pipe(int slot, int stream)
-{
-    close(pipe_of(slot, stream)->fd);
-    pipe_of(slot, stream)->fd = -1;
+    if (frame.kind == kSpawn || frame.kind == kChore || frame.kind == kAttach)
+        return spawn(frame, payload);
+    for (int i = 0; i < job_count; ++i) {
+        struct Job* job = jobs[i];
+        if (job->id != frame.job)
+            continue;
+        if (frame.kind == kSignal)
+            kill(-job->pid, (int)frame.value);
+        else if (frame.kind == kStdin)
+            take_input(job, payload, frame.length);
+        else if (frame.kind == kResize)
+            resize(job, frame.value);
+        else if (frame.kind == kTaken)
+            --job->untaken;
+    }
 }
 
 // Returns whether there was anything to relay.
-static int relay(int slot, int stream)
+static bool relay(struct Job* job, enum Stream stream)
 {
     static char chunk[kChunk];
-    const ssize_t length = read(pipe_of(slot, stream)->fd, chunk, sizeof chunk);
-    if (length > 0)
-        report((struct Frame){.kind = kStdout + stream, .job = jobs[slot].id, .length = length}, chunk);
-    if (length == 0)
-        close_pipe(slot, stream);
+    const ssize_t length = read(job->streams[stream], chunk, sizeof chunk);
+    if (length > 0) {
+        report((struct Frame){.kind = kStdout + stream, .job = job->id, .length = length}, chunk);
+        job->untaken += job->attached;
+    } else if (length == 0 || errno != EAGAIN) {
+        close_stream(job, stream);
+    }
     return length > 0;
 }
 
-static void finish(int slot, int status)
+// Whatever the command left running in its process group ends with it. A process that has left the group could write
+// for ever, so only as much is relayed as the largest pipe holds.
+static void finish(struct Job* job, int status)
 {
-    // Whatever the command left running in its process group ends with it.
-    kill(-jobs[slot].pid, SIGKILL);
-    for (int stream = 0; stream < 2; ++stream) {
-        while (relay(slot, stream))
+    kill(-job->pid, SIGKILL);
+    for (int stream = 0; stream < kInput; ++stream)
+        for (int chunks = 0; chunks < (1 << 20) / kChunk && relay(job, stream); ++chunks)
             continue;
-        close_pipe(slot, stream);
-    }
-    if (jobs[slot].id == input.job)
-        end_input();
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    report((struct Frame){.kind = kExit, .job = jobs[slot].id, .value = code}, NULL);
-    jobs[slot].pid = 0;
+    report((struct Frame){.kind = kExit, .job = job->id, .value = code}, NULL);
+    discard(job);
 }
 
 static void reap(int signals)
@@ -206,10 +264,14 @@ static void reap(int signals)
     if (read(signals, &ignored, sizeof ignored) < 0)
         err(1, "read a signal");
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (int slot = 0; slot < kMaxJobs; ++slot)
-            if (jobs[slot].pid == pid)
-                finish(slot, status);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (int i = 0; i < job_count; ++i) {
+            if (jobs[i]->pid == pid) {
+                finish(jobs[i], status);
+                jobs[i] = jobs[--job_count];
+            }
+        }
+    }
 }
 
 // The host's port is always number 1, and may appear a moment after its driver has loaded.
@@ -225,6 +287,37 @@ static int open_port(void)
     return descriptor;
 }
 
+static struct pollfd watch(const struct Job* job, enum Stream stream)
+{
+    const bool wanted = stream == kInput ? job->begin < job->end : job->untaken < kWindow;
+    return (struct pollfd){.fd = wanted ? job->streams[stream] : -1, .events = stream == kInput ? POLLOUT : POLLIN};
+}
+
+static void serve_once(int signals)
+{
+    struct pollfd watched[2 + kStreams * kMaxJobs];
+    struct pollfd* streams = watched + 2;
+    const int stream_count = kStreams * job_count;
+    watched[0] = (struct pollfd){.fd = port, .events = POLLIN};
+    watched[1] = (struct pollfd){.fd = signals, .events = POLLIN};
+    for (int i = 0; i < stream_count; ++i)
+        streams[i] = watch(jobs[i / kStreams], i % kStreams);
+
+    if (poll(watched, 2 + stream_count, job_count > 0 && fresh_mounts.gl_pathc > 0 ? kRefreshMs / 2 : -1) < 0)
+        return;
+    refresh_mounts(false);
+    for (int i = 0; i < stream_count; ++i) {
+        if (streams[i].revents != 0 && i % kStreams == kInput)
+            feed(jobs[i / kStreams]);
+        else if (streams[i].revents != 0)
+            relay(jobs[i / kStreams], i % kStreams);
+    }
+    if (watched[1].revents != 0)
+        reap(signals);
+    if (watched[0].revents != 0)
+        serve_request();
+}
+
 int main(int argc, char** argv)
 {
     variable = argc > 1 ? argv[1] : NULL;
@@ -232,27 +325,14 @@ int main(int argc, char** argv)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
+    const int signals = signalfd(-1, &children, SFD_CLOEXEC);
 
-    const nfds_t count = sizeof watched / sizeof *watched;
-    for (nfds_t i = 0; i < count; ++i)
-        watched[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-    watched[2].events = POLLOUT;
-    watched[0].fd = port = open_port();
-    watched[1].fd = signalfd(-1, &children, SFD_CLOEXEC);
+    glob("/run/fresh/*", 0, NULL, &fresh_mounts);
+    // Every program is started by way of these links, and a name that is in use is never looked up again.
+    for (const char* const* link = (const char*[]){"/bin", "/sbin", "/lib", "/lib64", NULL}; *link != NULL; ++link)
+        open(*link, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    port = open_port();
     report((struct Frame){.kind = kReady}, NULL);
-
-    for (;;) {
-        if (poll(watched, count, -1) <= 0)
-            continue;
-        for (int slot = 0; slot < kMaxJobs; ++slot)
-            for (int stream = 0; stream < 2; ++stream)
-                if (pipe_of(slot, stream)->revents != 0)
-                    relay(slot, stream);
-        if (watched[2].revents != 0)
-            feed();
-        if (watched[1].revents != 0)
-            reap(watched[1].fd);
-        if (watched[0].revents != 0)
-            serve_request();
-    }
+    for (;;)
+        serve_once(signals);
 }

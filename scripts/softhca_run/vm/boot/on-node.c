@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-// on-node NAME COMMAND...: runs a command on one of the nodes that runner/nodes.py has made, with the caller's user,
-// environment and directory. A command of one word is a shell script. It is set-user-ID root, in the guest only.
+// on-node NAME COMMAND...: runs a command on one of the nodes that ../../nodes.py has made, with the caller's user,
+// environment and directory. A command of one word is a shell script, unless "--" comes before it. It is set-user-ID
+// root, in the guest only.
 
 #define _GNU_SOURCE
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-enum { kFailed = 255 };  // As ssh has it.
+enum { kCannotRun = 126, kNotFound = 127, kFailed = 255 };  // As a shell and ssh have them.
 
 // Each node has its own of these, under /run/nodes/NAME.
 static const char* const kOwnPaths[] = {"/dev/shm", "/sys/class", "/sys/devices", "/proc/sys/kernel/random/boot_id"};
@@ -32,7 +34,7 @@ static void enter(const char* node)
     if (ipc < 0 || net < 0 || strchr(node, '/') != NULL)
         errx(kFailed, "there is no node '%s'; /run/nodes/hosts lists them", node);
     if (setns(ipc, CLONE_NEWIPC) != 0 || setns(net, CLONE_NEWNET) != 0 || unshare(CLONE_NEWNS | CLONE_NEWUTS) != 0 ||
-        sethostname(node, strlen(node)) != 0)
+        mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) != 0 || sethostname(node, strlen(node)) != 0)
         err(kFailed, "enter %s", node);
     for (size_t i = 0; i < sizeof kOwnPaths / sizeof *kOwnPaths; ++i)
         if (mount(path_of("/run/nodes", node, kOwnPaths[i]), kOwnPaths[i], NULL, MS_BIND, NULL) != 0)
@@ -57,9 +59,10 @@ int main(int count, char** words)
         err(kFailed, "become the caller again");
     restore(environment);
 
+    char** command = &words[count > 3 && strcmp(words[2], "--") == 0 ? 3 : 2];
     if (count == 3)
-        execl("/bin/sh", "sh", "-c", words[2], NULL);
+        execl("/bin/sh", "sh", "-c", *command, NULL);
     else
-        execvp(words[2], &words[2]);
-    err(127, "%s", words[2]);
+        execvp(*command, command);
+    err(errno == ENOENT ? kNotFound : kCannotRun, "%s", *command);
 }

@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What makes a bare `mpirun` spread its ranks over the nodes, and use RDMA between them or fail."""
 
-from rig.guest import Guest
-from runner.nodes import NODES
+from softhca_run.cluster import NODES
 
 _HOSTS = f"{NODES}/hosts"
 _SHELL = f"{NODES}/remote-shell"
@@ -10,6 +9,8 @@ _SHELL = f"{NODES}/remote-shell"
 ENVIRONMENT = {
     # Both libraries move their data with UCX.
     "UCX_TLS": "^tcp",
+    # With its default, ucp_put_bw of UCX 1.22 hangs on any device that lacks DEVX.
+    "UCX_FENCE_MODE": "weak",
 
     # Open MPI. Version 5 takes those that begin with PRTE.
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -37,8 +38,6 @@ ENVIRONMENT = {
     "HYDRA_LAUNCHER_EXEC": _SHELL,
 }
 
-
-def prepare(guest: Guest) -> None:
-    """Launchers expect a remote shell to join its arguments into one script, as ssh does."""
-    guest.run(f"""printf '%s\\n' '#!/bin/sh' 'node=$1; shift; exec /usr/bin/on-node "$node" "$*"' >{_SHELL}
-                  chmod +x {_SHELL}""")
+# Launchers expect a remote shell to join its arguments into one script, as ssh does.
+PREPARE = f"""printf '%s\\n' '#!/bin/sh' 'node=$1; shift; exec /run/on-node "$node" "$*"' >{_SHELL}
+chmod +x {_SHELL}"""

@@ -3,7 +3,7 @@
 
 SOFTHCA_VERSION := 0.2.0
 
-softhca-patterns := shim/*.c shim/*/*.c core/*.cpp core/*/*.cpp hw/*.cpp hw/*/*.cpp
+softhca-patterns := shim/*.c shim/*/*.c core/*.cpp core/*/*.cpp core/*/*/*.cpp hw/*.cpp hw/*/*.cpp
 ifeq ($(SOFTHCA_KUNIT),1)
 softhca-patterns += kunit/*.c kunit/*.cpp kunit/support/*.cpp
 endif

@@ -21,18 +21,18 @@ FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 STANDS_ON: dict[str, tuple[str, ...]] = {
     "base": (),
     "placement": ("base",),
-    "wire": ("base",),
-    "fault": ("wire",),
     "memory": ("base",),
-    "path": ("base",),
     "queue": ("memory",),
-    "endpoint": ("queue", "fault", "path"),
-    "tid": ("endpoint",),
-    "uc": ("endpoint",),
-    "ud": ("endpoint",),
-    "rc": ("tid",),
-    "qp": ("rc", "uc", "ud"),
-    "entry": ("qp", "placement"),
+    "fault": ("base",),
+    "qp": ("queue", "fault"),
+    "roce/wire": ("base",),
+    "roce/path": ("qp", "roce/wire"),
+    "roce/port": ("roce/path",),
+    "roce/features": ("roce/port",),
+    "roce/rc": ("roce/features",),
+    "roce/tid": ("roce/features",),
+    "roce/uc": ("roce/port",),
+    "roce/ud": ("roce/port",),
 }
 
 
@@ -43,7 +43,12 @@ def reach(layer: str) -> set[str]:
 # For the files under each prefix, the prefixes of what they may include. The first that matches applies.
 MAY_INCLUDE = {
     **dict.fromkeys(C_HEADERS, C_HEADERS),
+    # Fault rules name packets in RoCE's words. A QP sees only rule.h and injector.h, which do not.
+    "core/fault/packet_words.h": ("core/fault/", "core/roce/wire/", "uapi/", *FOUNDATION),
     **{f"core/{layer}/": (*sorted(reach(layer)), "uapi/", *FOUNDATION) for layer in STANDS_ON},
+    "core/roce/": ("core/roce/fabric.h", *sorted(reach("roce/features")), *FOUNDATION),
+    "core/entry/": ("core/entry/", "core/roce/fabric.h", "core/placement/", *sorted(reach("roce/port")), "uapi/",
+                    *FOUNDATION),
     "core/": FOUNDATION,
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),

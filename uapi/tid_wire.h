@@ -4,7 +4,7 @@
 
 #include "core/base/byte_order.h"
 
-namespace softhca::tid::wire {
+namespace softhca::roce::tid::wire {
 
 constexpr u32 kSlots = 8;  // Segments that one stream may have open.
 constexpr u32 kMostSegmentBytes = 256 * 1024;
@@ -64,4 +64,4 @@ using Arrivals = std::array<Be64, kMostSegmentPackets / 64>;
 
 static_assert(sizeof(Header) == 8 && sizeof(Request) == 20 && sizeof(Data) == 8 && sizeof(Report) == 8);
 
-}  // namespace softhca::tid::wire
+}  // namespace softhca::roce::tid::wire

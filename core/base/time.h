@@ -28,24 +28,10 @@ struct Instant {
 constexpr Instant kAtOnce{0};
 constexpr Instant kNever{kForever};
 
-class Deadline {
-public:
-    void set(Instant at) { at_ = at; }
-    void clear() { at_ = kNever; }
-    bool armed() const { return at_ != kNever; }
-    Instant at() const { return at_; }
-
-    // True once, when the time has come.
-    bool expire(Instant now)
-    {
-        if (now < at_)
-            return false;
-        clear();
-        return true;
-    }
-
-private:
-    Instant at_ = kNever;
-};
+// For something that gives no sign when it comes: the longer it has been waited for, the longer until the next look.
+constexpr Nanoseconds polling_delay(Nanoseconds waited, Nanoseconds least, Nanoseconds most)
+{
+    return min(max(waited / 4, least), most);
+}
 
 }  // namespace softhca

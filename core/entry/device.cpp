@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls on devices, contexts, PDs and address handles.
 #include "core/entry/objects.h"
+#include "core/roce/wire/packet.h"
 
 using namespace softhca;
 
@@ -51,7 +52,7 @@ Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, Sleep sleep, env_c
     ah.address = {av, pd.id()};
     if (pd.context != nullptr && call != nullptr)
         TRY(pd.context->announce_ah(ah.number.value(), Call{call}));
-    TRY(device.shared.addresses.publish(ah.number.value(), ah.address, sleep));
+    TRY(device.roce.addresses().publish(ah.number.value(), ah.address, sleep));
     return made;
 }
 
@@ -75,7 +76,7 @@ void hca_device_destroy(hca_device* device)
 
 void hca_device_set_mtu(hca_device* device, uint32_t mtu)
 {
-    device->shared.mtu.store(min(mtu, kMaxMtu), std::memory_order_relaxed);
+    device->roce.set_mtu(mtu);
 }
 
 void hca_device_census(hca_device* device, hca_census* census)
@@ -86,15 +87,15 @@ void hca_device_census(hca_device* device, hca_census* census)
         .cqs = device->cqs.in_use(),
         .srqs = device->srqs.in_use(),
         .qps = device->qps.in_use() + device->gsi_qps.in_use(),
-        .tid_flows = device->shared.peers.flows_in_use(),
-        .held_bytes = device->shared.peers.held_bytes(),
+        .tid_flows = device->roce.peers().flows_in_use(),
+        .held_bytes = device->roce.peers().held_bytes(),
     };
     device->shared.keys.count(*census);
 }
 
 uint32_t hca_steer(const hca_device* device, const hca_arrival* arrival, uint32_t* qpn)
 {
-    return steer(*arrival, device->shared.tid, *qpn);
+    return device->roce.steer(*arrival, *qpn);
 }
 
 int hca_context_create(hca_device* device, env_context* owner, env_call* call, hca_context** context)

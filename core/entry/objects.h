@@ -7,11 +7,35 @@
 #include "core/memory/registration.h"
 #include "core/placement/poller_trial.h"
 #include "core/qp/qp.h"
+#include "core/roce/fabric.h"
+
+namespace softhca {
+
+// What all the QPs of one device share, whatever their transport.
+struct Device : Immovable {
+    explicit Device(const Format& queue_format)
+        : format(queue_format), limits(format.info.limits), keys(limits, format.key_index_end)
+    {
+    }
+
+    const Format& format;
+    const hca_limits& limits;
+    Injector faults;
+    KeyTable keys;
+    XrcTable xrc_srqs;
+};
+
+}  // namespace softhca
 
 struct hca_device : softhca::Allocated {
-    hca_device(const softhca::Format& format, const hca_device_config& config) : shared(format, config) {}
+    hca_device(const softhca::Format& format, const hca_device_config& config)
+        : shared(format), roce(config, format.peer_operations)
+    {
+    }
 
     softhca::Device shared;
+    softhca::roce::Fabric roce;
+    softhca::Fabric* fabric = &roce;
     softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps, dms;
     std::atomic<softhca::u32> dm_bytes = 0;
     std::atomic<softhca::u64> qp_serials = 0;
@@ -85,9 +109,9 @@ struct hca_pd : softhca::Numbered {
 
 struct hca_ah : softhca::Numbered {
     using Numbered::Numbered;
-    ~hca_ah() { device.shared.addresses.withdraw(number.value()); }
+    ~hca_ah() { device.roce.addresses().withdraw(number.value()); }
 
-    softhca::Address address{};
+    softhca::roce::Address address{};
 };
 
 struct hca_mr : softhca::Allocated {
@@ -120,7 +144,7 @@ struct hca_srq : softhca::Numbered {
 
     ~hca_srq()
     {
-        if (xrc.serial != 0)
+        if (xrc.published())
             device.shared.xrc_srqs.withdraw(number.value(), xrc);
     }
 
@@ -129,9 +153,9 @@ struct hca_srq : softhca::Numbered {
 };
 
 struct hca_qp : softhca::Numbered {
-    hca_qp(hca_device& parent, softhca::Number taken, const softhca::QpSpec& spec,
-           const softhca::Endpoint::Identity& identity)
-        : Numbered(parent, std::move(taken)), qp(parent.shared, spec, identity)
+    hca_qp(hca_device& parent, softhca::Number taken, const softhca::Qp::Surroundings& around,
+           const softhca::QpSpec& spec, softhca::QpHalves queues)
+        : Numbered(parent, std::move(taken)), qp(around, spec, std::move(queues))
     {
     }
 

@@ -20,20 +20,20 @@ public:
 };
 
 // Takes from the spec what its type of QP does not have, and checks the rest.
-Errno settle(hca_qp_spec& given, const ServiceTraits& traits)
+Errno settle(hca_qp_spec& given, const QpType& type)
 {
     if (given.type == HCA_QP_XRC_TARGET) {
         given = {.type = given.type, .device = given.device, .xrc_domain = given.xrc_domain};
     } else {
         given.device = &given.pd->device;
-        given.recv_cq = traits.xrc() ? given.send_cq : given.recv_cq;
-        given.srq = traits.xrc() ? nullptr : given.srq;
+        given.recv_cq = type.xrc() ? given.send_cq : given.recv_cq;
+        given.srq = type.xrc() ? nullptr : given.srq;
         if (given.send_cq == nullptr || given.recv_cq == nullptr || (given.srq != nullptr && given.srq->queue.is_xrc()))
             return Errno::kInvalid;
     }
     const bool has_xrc = (given.device->shared.limits.features & HCA_HAS_XRC) != 0 &&
                          (given.pd == nullptr || given.pd->context != nullptr);
-    return !traits.xrc() || has_xrc ? Errno::kOk : Errno::kNotSupported;
+    return !type.xrc() || has_xrc ? Errno::kOk : Errno::kNotSupported;
 }
 
 CompletionQueue* queue_of(hca_cq* cq)
@@ -57,12 +57,12 @@ Result<QpHalves> create_queues(const hca_qp_spec& given, QpSpec& spec)
 
 Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
 {
-    const ServiceTraits* traits = find_service(given.type);
-    if (traits == nullptr)
+    const QpType* type = (given.pd != nullptr ? given.pd->device : *given.device).fabric->find(given.type);
+    if (type == nullptr)
         return Errno::kNotSupported;
-    TRY(settle(given, *traits));
+    TRY(settle(given, *type));
     hca_device& device = *given.device;
-    TRY(device.shared.faults.verb(Site::kCreateQp, {.type = traits->type}));
+    TRY(device.shared.faults.verb(Site::kCreateQp, {.type = type->type}));
     auto number = TRY_GET((given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take());
 
     SharedReceiveQueue* srq = given.srq != nullptr ? &given.srq->queue : nullptr;
@@ -70,17 +70,19 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
         .call = call,
         .owner = owner,
         .qpn = number.value(),
-        .type = traits->type,
+        .type = type->type,
         .signal_all = given.signal_all,
         .cqs = {queue_of(given.send_cq), queue_of(given.recv_cq)},
         .srq = srq != nullptr ? &srq->ring() : nullptr,
         .caps = given.caps,
     };
     const PdNumber pd = given.pd != nullptr ? given.pd->id() : PdNumber{};
-    auto qp = TRY_GET(make<hca_qp>(device, std::move(number), spec,
-                                   Endpoint::Identity{*traits, pd, ++device.qp_serials, srq, given.xrc_domain}));
+    Device& shared = device.shared;
+    const Qp::Surroundings around{shared.format, *device.fabric,      shared.keys, shared.faults, shared.xrc_srqs,
+                                  *type,         ++device.qp_serials, pd,          srq,           given.xrc_domain};
     auto queues = TRY_GET(create_queues(given, spec));
-    TRY(qp->qp.create(std::move(queues), spec, given.caps.max_send_wr));
+    auto qp = TRY_GET(make<hca_qp>(device, std::move(number), around, spec, std::move(queues)));
+    TRY(qp->qp.create(given.caps.max_send_wr));
     given.caps = spec.caps;
     return qp;
 }

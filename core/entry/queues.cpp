@@ -33,10 +33,7 @@ Result<Owned<hca_srq>> create_xrc_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec,
     if ((pd.device.shared.limits.features & HCA_HAS_XRC) == 0 || pd.context == nullptr)
         return Errno::kNotSupported;
     auto srq = TRY_GET(create_srq(pd, owner, spec));
-    srq->xrc.domain = domain;
-    srq->xrc.queue = &srq->queue;
-    srq->xrc.cq = spec.cq;
-    TRY(pd.device.shared.xrc_srqs.publish(spec.number, srq->xrc));
+    TRY(pd.device.shared.xrc_srqs.publish(spec.number, srq->xrc, domain, {pd.id(), &srq->queue, spec.cq}));
     return srq;
 }
 

@@ -2,7 +2,7 @@
 // Parses the fault language. A setting that could have no effect is refused, because it is probably a mistake.
 #include "core/fault/command.h"
 
-#include "core/fault/vocabulary.h"
+#include "core/fault/packet_words.h"
 
 namespace softhca {
 namespace {

@@ -16,15 +16,8 @@ public:
 
     bool armed() const { return __atomic_load_n(&count_, __ATOMIC_RELAXED) != 0; }
 
-    // kDrop, kDelay by `value` microseconds, kDuplicate, or kCorrupt: change a bit once the ICRC has been computed.
-    Fault outgoing(Subject qp, u8 opcode) { return ask(Site::kPacketOut, qp, opcode); }
-    // kDrop, kDuplicate, or kCorrupt: treat the ICRC as wrong.
-    Fault incoming(Subject qp, u8 opcode) { return ask(Site::kPacketIn, qp, opcode); }
-    // For an RC request packet that is next in sequence: kRnr, or kNak with the syndrome in `value`.
-    Fault answer(Subject qp, u8 opcode) { return ask(Site::kRequestPacket, qp, opcode); }
-    // kComplete: in place of running, the request fails with the status in `value`.
-    Fault send(Subject qp) { return ask(Site::kSendRequest, qp, 0); }
-    Fault receive(Subject qp) { return ask(Site::kReceiveRequest, qp, 0); }
+    // See Site for the faults that each can have. `opcode` is a packet's.
+    Fault ask(Site site, Subject qp, u8 opcode);
 
     // The error with which a verb is to fail, if any. It may be asked when not armed, and counts its own strikes.
     // The cgroup that matters is the caller's.
@@ -43,8 +36,6 @@ private:
         explicit Kept(const Rule& added) : rule(added) {}
         Rule rule;
     };
-
-    Fault ask(Site site, Subject qp, u8 opcode);
 
     u32 count_ = 0;
     u64 verbs_failed_ = 0;

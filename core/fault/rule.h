@@ -6,13 +6,13 @@
 
 namespace softhca {
 
-// The moments at which the transport asks whether to fail.
+// The moments at which a QP asks whether to fail, and the faults that it can be given.
 enum class Site : u8 {
-    kPacketOut,
-    kPacketIn,
-    kRequestPacket,
-    kSendRequest,
-    kReceiveRequest,
+    kPacketOut,       // kDrop, kDelay by `value` microseconds, kDuplicate, or kCorrupt: change a bit after the ICRC.
+    kPacketIn,        // kDrop, kDuplicate, or kCorrupt: treat the ICRC as wrong.
+    kRequestPacket,   // For an RC request that is next in sequence: kRnr, or kNak with the syndrome in `value`.
+    kSendRequest,     // kComplete: in place of running, the request fails with the status in `value`.
+    kReceiveRequest,  // Likewise.
     kRegMr,
     kCreateCq,
     kCreateQp,

@@ -70,16 +70,4 @@ private:
     Instant unmappable_until_;
 };
 
-// A QP's faults. What it sends and what it receives each have one, so that neither starves the other.
-struct Paging {
-    explicit Paging(env_qp* qp) : owner(qp) {}
-
-    PageFault& fault(Intent intent) { return intent == Intent::kWrite ? writing : reading; }
-    bool pending() const { return reading.pending() || writing.pending(); }
-
-    env_qp* const owner;
-    bool in_use = false;  // Whether the QP has ever met an on-demand region.
-    PageFault reading, writing;
-};
-
 }  // namespace softhca

@@ -5,6 +5,8 @@
 namespace softhca {
 namespace {
 
+constexpr u32 k24Bits = 0xff'ffff;  // Of a QPN or a PSN.
+
 struct Masks {
     u32 required;
     u32 optional;
@@ -33,30 +35,31 @@ std::optional<Masks> masks_for(hca_qp_state from, hca_qp_state to)
     return {};
 }
 
-bool values_are_valid(const Endpoint& ep, const hca_qp_attr& attr, u32 mask)
+bool values_are_valid(const QpState& qp, u32 depth, const hca_qp_attr& attr, u32 mask)
 {
-    const auto holds = [&](u32 bit, bool valid) { return (mask & bit) == 0 || valid; };
-    const u32 depth = ep.device.limits.max_qp_rd_atom;
-    return holds(HCA_ATTR_CURRENT_STATE, attr.current_state == ep.state()) && holds(HCA_ATTR_PORT, attr.port == 1) &&
-           holds(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) && holds(HCA_ATTR_DEST_QPN, attr.dest_qp_num <= kLow24) &&
-           holds(HCA_ATTR_PATH_MTU,
-                 is_power_of_two(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
-           holds(HCA_ATTR_TIMEOUT, attr.timeout < 32) && holds(HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer < 32) &&
-           holds(HCA_ATTR_RETRY_CNT, attr.retry_cnt < 8) && holds(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
-           holds(HCA_ATTR_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= depth) &&
-           holds(HCA_ATTR_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= depth);
+    const auto allows = [&](u32 bit, bool valid) { return (mask & bit) == 0 || valid; };
+    return allows(HCA_ATTR_CURRENT_STATE, attr.current_state == qp.state()) && allows(HCA_ATTR_PORT, attr.port == 1) &&
+           allows(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) &&
+           allows(HCA_ATTR_DEST_QPN, attr.dest_qp_num <= k24Bits) &&
+           allows(HCA_ATTR_PATH_MTU,
+                  is_power_of_two(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
+           allows(HCA_ATTR_TIMEOUT, attr.timeout < 32) && allows(HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer < 32) &&
+           allows(HCA_ATTR_RETRY_CNT, attr.retry_cnt < 8) && allows(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
+           allows(HCA_ATTR_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= depth) &&
+           allows(HCA_ATTR_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= depth);
 }
 
 }  // namespace
 
-Errno check_modify(const Endpoint& ep, hca_qp_state next, const hca_qp_attr& attr, u32 mask)
+Errno check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next, const hca_qp_attr& attr, u32 mask)
 {
-    const std::optional<Masks> masks = masks_for(ep.state(), next);
-    if (!masks || (ep.attr.sq_draining && next != HCA_RESET && next != HCA_ERR))
+    const std::optional<Masks> masks = masks_for(qp.state(), next);
+    if (!masks || (qp.attr().sq_draining && next != HCA_RESET && next != HCA_ERR))
         return Errno::kInvalid;
-    const u32 required = masks->required & ep.traits.attributes;
-    const u32 allowed = required | (masks->optional & ep.traits.attributes) | HCA_ATTR_STATE;
-    const bool valid = (mask & required) == required && (mask & ~allowed) == 0 && values_are_valid(ep, attr, mask);
+    const u32 required = masks->required & qp.type().attributes;
+    const u32 allowed = required | (masks->optional & qp.type().attributes) | HCA_ATTR_STATE;
+    const bool valid = (mask & required) == required && (mask & ~allowed) == 0 &&
+                       values_are_valid(qp, limits.max_qp_rd_atom, attr, mask);
     return valid ? Errno::kOk : Errno::kInvalid;
 }
 
@@ -80,8 +83,8 @@ void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask)
     copy(HCA_ATTR_SQ_PSN, &hca_qp_attr::sq_psn);
     copy(HCA_ATTR_MAX_DEST_RD_ATOMIC, &hca_qp_attr::max_dest_rd_atomic);
     copy(HCA_ATTR_DEST_QPN, &hca_qp_attr::dest_qp_num);
-    to.rq_psn &= kLow24;
-    to.sq_psn &= kLow24;
+    to.rq_psn &= k24Bits;
+    to.sq_psn &= k24Bits;
 }
 
 }  // namespace softhca

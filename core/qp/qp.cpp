@@ -1,136 +1,140 @@
 // SPDX-License-Identifier: GPL-2.0
-// The run: take what has arrived, publish what it completed, send what is due, and flush if the QP has failed.
+// The run, and the flush that ends it if the QP has failed.
 #include "core/qp/qp.h"
-
-#include "core/endpoint/xrc.h"
 
 namespace softhca {
 namespace {
 
-constexpr Nanoseconds kSoonestAttempt = 50 * kMicrosecond;
-constexpr Nanoseconds kLatestAttempt = 10 * kMillisecond;
-
-void collect_faults(Run& run)
-{
-    for (PageFault* fault : {&run.ep.paging.reading, &run.ep.paging.writing})
-        run.count(hca_page_faults, fault->collect(run.now, run.ep.page_patience()) ? 1 : 0);
-}
-
-Instant end_of_patience(const Run& run)
-{
-    Instant end = kNever;
-    for (const PageFault* fault : {&run.ep.paging.reading, &run.ep.paging.writing}) {
-        if (run.is_parked(*fault))
-            end = min(end, fault->since() + run.ep.page_patience());
-    }
-    return end;
-}
+struct RunScratch {
+    Transport::Scratch transport;
+    Completions::Items completions;
+};
+static_assert(sizeof(RunScratch) <= HCA_SCRATCH_BYTES);
 
 }  // namespace
 
-Errno Qp::create(QpHalves halves, const QpSpec& spec, u32 wanted_sends)
+Qp::Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues)
+    : format_(around.format), fabric_(around.fabric), halves_(std::move(queues)), caps_(spec.caps),
+      send_cq_(spec.cqs.send), state_(spec.owner, spec.qpn, around.type, format_.rings_have_wr_id),
+      monitor_(spec.owner, around.faults, {spec.qpn, spec.type, env_cgroup()}),
+      memory_(around.keys, spec.owner, around.serial, timers_, budget_),
+      completions_(state_, *halves_.device, monitor_),
+      sends_({around.pd, spec.cqs.send, format_.info.limits.max_message_bytes, spec.signal_all}, state_,
+             *halves_.device, completions_, memory_, budget_, monitor_),
+      receives_(
+          {{around.pd, around.srq, spec.cqs.receive}, spec.has_receive_queue(), around.xrc_srqs, around.xrc_domain},
+          state_, *halves_.device, completions_, monitor_)
 {
-    endpoint_.queues = std::move(halves.device);
-    endpoint_.caps = spec.caps;
-    poster_ = halves.host;
-    doorbells_ = halves.doorbells;
+}
 
-    service_ = TRY_GET(make_service(endpoint_.traits));
-    const bool uses_srqs = endpoint_.srq != nullptr || spec.type == HCA_QP_XRC_TARGET;
-    TRY(endpoint_.receive.allocate(uses_srqs ? kMaxSge : spec.caps.max_recv_sge));
-    return endpoint_.sends.allocate(wanted_sends, spec.caps, endpoint_.queues->least_payload_bytes());
+Errno Qp::create(u32 wanted_sends)
+{
+    transport_ = TRY_GET(fabric_.make_transport(parts_));
+    TRY(receives_.allocate(caps_.max_recv_sge));
+    return sends_.allocate(wanted_sends, caps_, queues().least_payload_bytes());
 }
 
 void Qp::run(hca_run& given)
 {
-    Endpoint& ep = endpoint_;
-    Run run{ep, given};
-    if (ep.traits.xrc()) [[unlikely]]
-        resume_srq(run);
-    if (ep.queues->take_corrupt())
-        ep.fail("its rings are corrupt", HCA_EVENT_QP_FATAL);
-    if (fatal_injected_.load(std::memory_order_relaxed) && fatal_injected_.exchange(false)) {
-        run.count(hca_injected_faults);
-        ep.fail("a fault was injected", HCA_EVENT_QP_FATAL);
-    }
+    auto& scratch = *static_cast<RunScratch*>(given.scratch);
+    timers_.begin_run(Instant{given.now});
+    budget_.begin_run(given);
+    monitor_.begin_run(given);
+    completions_.begin_run(scratch.completions);
+    receives_.begin_run();
+    if (memory_.awaits_page()) [[unlikely]]
+        memory_.begin_run(monitor_);
+    notice_fatal_errors();
 
-    if (ep.paging.pending()) [[unlikely]]
-        collect_faults(run);
-    const bool parked = run.arrivals_parked();
-    if (!parked) [[likely]]
-        receive(run);
-    // The peer must not hear that a message has arrived before its receiver can.
-    run.completions.publish();
-    Instant deadline = ep.state() >= HCA_RTR && ep.state() < HCA_SQE ? service_->transmit(run) : kNever;
-    run.writer.flush();
-    if (ep.state() == HCA_SQE)
-        flush_sends(run);
-    run.completions.publish();
+    transport_->run(given, scratch.transport);
+    if (state_.state() == HCA_SQE)
+        sends_.flush();
+    completions_.publish();
     notice_drain();
+    if (state_.failed())
+        flush();
+    else
+        retry_if_blocked();
 
-    if (ep.failed()) {
-        if (parked || run.puts_back())
-            run.run_again();
-        stop();
-        deadline = flush_all(run);
-        run.completions.publish();
-    } else {
-        deadline = min(deadline, min(next_attempt(run), ep.pacer.take_deadline()));
-        if (ep.paging.pending()) [[unlikely]]
-            deadline = min(deadline, end_of_patience(run));
-    }
-    if (ep.traits.xrc()) [[unlikely]]
-        release_srq(run);
-    given.deadline = deadline.since_boot;
-    given.more = run.cut_short();
+    receives_.end_run();
+    memory_.end_run();
+    given.deadline = timers_.first().since_boot;
+    given.more = budget_.cut_short();
 }
 
-void Qp::stop()
+void Qp::notice_fatal_errors()
 {
-    service_->stop();
-    endpoint_.path.withdraw();
-    endpoint_.paging.reading.abandon();
-    endpoint_.paging.writing.abandon();
-}
-
-void Qp::receive(Run& run)
-{
-    service_->resume(run);
-    // The gate takes a run that has asked for no arrival to have found the inbox empty.
-    if (!run.may_receive())
-        return run.run_again();
-    hca_arrival arrival;
-    while (run.may_receive() && !run.puts_back() && env_receive(endpoint_.owner, &arrival)) {
-        Incoming packets{run, arrival};
-        run.charge_received(arrival.end - arrival.begin, packets.reader().packets());
-        service_->receive(run, packets);
+    if (queues().take_corrupt())
+        state_.fail("its rings are corrupt", HCA_EVENT_QP_FATAL);
+    if (fatal_injected_.load(std::memory_order_relaxed) && fatal_injected_.exchange(false)) {
+        monitor_.count(hca_injected_faults);
+        state_.fail("a fault was injected", HCA_EVENT_QP_FATAL);
     }
 }
 
-// Nothing tells a QP when the network has room again, or a region's holds have gone. So it tries again, and the longer
-// it has been blocked the longer it waits.
-Instant Qp::next_attempt(const Run& run)
+// In SQD the send queue has drained once the requests that had started have finished.
+void Qp::notice_drain()
 {
-    if (!run.blocked()) [[likely]] {
+    hca_qp_attr& attr = state_.attr_;
+    if (!attr.sq_draining || (state_.state() == HCA_SQD && sends_.has_started()))
+        return;
+    attr.sq_draining = false;
+    if (attr.en_sqd_async_notify && state_.state() == HCA_SQD)
+        env_qp_event(state_.owner(), HCA_EVENT_SQ_DRAINED);
+}
+
+void Qp::retry_if_blocked()
+{
+    const Instant now = timers_.now();
+    if (!budget_.blocked_) [[likely]] {
         blocked_since_ = kNever;
-        return kNever;
+        return;
     }
-    if (blocked_since_ == kNever || run.writer.has_sent())
-        blocked_since_ = run.now;
-    return run.now + min(max((run.now - blocked_since_) / 4, kSoonestAttempt), kLatestAttempt);
+    if (blocked_since_ == kNever || budget_.progressed_)
+        blocked_since_ = now;
+    timers_.wake_by(now + polling_delay(now - blocked_since_, 50 * kMicrosecond, 10 * kMillisecond));
+}
+
+// Sends in order, then receives in order, and only then the events that say so.
+void Qp::flush()
+{
+    const Instant now = timers_.now();
+    // What was parked has still to be thrown away.
+    if (memory_.is_parked())
+        budget_.run_again();
+    memory_.abandon_faults();
+    transport_->stop();
+    timers_.stop_all();
+    if (failed_at_ == kNever) {
+        failed_at_ = now;
+        // Whoever posts after this sees the state, and wakes the QP.
+        const Guard barrier{queues().post_lock()};
+    }
+    if (!sends_.flush() || !receives_.flush(budget_))
+        return;
+    completions_.publish();
+    queues().flushed();
+
+    if (const std::optional<hca_event> event = std::exchange(state_.owed_event_, {}))
+        env_qp_event(state_.owner(), *event);
+    if (receives_.uses_shared_queue() && !std::exchange(last_wqe_reported_, true))
+        env_qp_event(state_.owner(), HCA_EVENT_LAST_WQE);
+    // Receives that a process posts with no doorbell must be looked for.
+    if (halves_.host == nullptr && receives_.has_own_queue() && !format_.receives_ring_doorbell)
+        timers_.wake_by(now + polling_delay(now - failed_at_, kMillisecond, 500 * kMillisecond));
 }
 
 void Qp::inject_fatal()
 {
     fatal_injected_.store(true);
-    env_qp_wake(endpoint_.owner);
+    env_qp_wake(state_.owner());
 }
 
 void Qp::inject_cq_error()
 {
-    if (endpoint_.cqs.send != nullptr) {
-        const Guard guard{endpoint_.cqs.send->lock()};
-        endpoint_.cqs.send->overflow();
+    if (send_cq_ != nullptr) {
+        const Guard guard{send_cq_->lock()};
+        send_cq_->overflow();
     }
     inject_fatal();
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-// A queue pair: its verbs, and the run that does all its work.
+// A queue pair: its verbs, and the run that does all its work. It knows requests, memory and completions, and leaves
+// the wire to its transport.
 #pragma once
 
-#include "core/endpoint/service.h"
+#include "core/qp/transport.h"
 
 namespace softhca {
 
@@ -10,25 +11,31 @@ constexpr u32 kRequesterAttributes =
     HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC;
 
 // In attributes.cpp: which attributes each change of state needs and allows, and what values they may have.
-Errno check_modify(const Endpoint& ep, hca_qp_state next, const hca_qp_attr& attr, u32 mask);
+Errno check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next, const hca_qp_attr& attr, u32 mask);
 void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask);
-
-// In services.cpp, the one place that tells the types of QP apart. Null if there is no such type.
-const ServiceTraits* find_service(u32 type);
-Result<Owned<Service>> make_service(const ServiceTraits& traits);
-
-// See hca_steer(). With `tid`, a negotiation MAD goes to the QP that it concerns, and not to QP1.
-u32 steer(const hca_arrival& arrival, bool tid, u32& qpn);
 
 class Qp : Immovable {
 public:
-    Qp(Device& device, const QpSpec& spec, const Endpoint::Identity& identity) : endpoint_(device, spec, identity) {}
+    // What a QP has of its device, and of the objects that it was created with.
+    struct Surroundings {
+        const Format& format;
+        Fabric& fabric;
+        KeyTable& keys;
+        Injector& faults;
+        XrcTable& xrc_srqs;
+        const QpType& type;
+        u64 serial;
+        PdNumber pd;
+        SharedReceiveQueue* srq;
+        u64 xrc_domain;
+    };
 
-    // Takes the queues, which have granted the spec's caps, and makes the service.
-    Errno create(QpHalves halves, const QpSpec& spec, u32 wanted_sends);
+    // The queues have granted the spec's caps.
+    Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues);
+    Errno create(u32 wanted_sends);
     void run(hca_run& given);
 
-    // ---- In state.cpp; these take the gate ----
+    // ---- In modify.cpp; these take the gate ----
 
     Errno modify(const hca_qp_attr& attr, u32 mask);
     void query(hca_qp_attr& attr, hca_qp_caps& caps);
@@ -48,25 +55,35 @@ public:
     void inject_cq_error();
 
 private:
-    Result<PeerRef> find_peer(const hca_qp_attr& attr, u32 mask);
-    void receive(Run& run);
-    Instant next_attempt(const Run& run);
-    void stop();
-    void reset();
+    WorkQueues& queues() const { return *halves_.device; }
+    void notice_fatal_errors();
     void notice_drain();
+    void retry_if_blocked();
+    void flush();
+    hca_qp_attr attributes_after(const hca_qp_attr& attr, u32 mask);
+    void reset();
+    Errno post_each(const env_send_wr*& chain);
 
-    // In flush.cpp. The first is false if the budget ran out, and the last returns when to flush again.
-    static bool flush_sends(Run& run);
-    static bool flush_receives(Run& run);
-    Instant flush_all(Run& run);
+    const Format& format_;
+    Fabric& fabric_;
+    const QpHalves halves_;
+    const hca_qp_caps caps_;
+    CompletionQueue* const send_cq_;
 
-    Endpoint endpoint_;
-    Owned<Service> service_;
-    QpPoster* poster_ = nullptr;      // For a kernel consumer.
-    Doorbells* doorbells_ = nullptr;  // For some processes.
+    QpState state_;
+    Timers timers_;
+    Budget budget_;
+    Monitor monitor_;
+    MemoryAccess memory_;
+    Completions completions_;
+    Sends sends_;
+    Receives receives_;
+    const QpParts parts_{state_, sends_, receives_, memory_, timers_, budget_, monitor_};
+    Owned<Transport> transport_;
+
     Instant failed_at_ = kNever;
-    bool last_wqe_reported_ = false;
     Instant blocked_since_ = kNever;
+    bool last_wqe_reported_ = false;
     std::atomic<bool> fatal_injected_ = false;
 };
 

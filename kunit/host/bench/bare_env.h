@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/api.h"
-#include "core/wire/ip.h"
+#include "core/roce/wire/ip.h"
 
 struct env_buffer {
     const uint8_t* data;

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/wire/crc32.h"
+#include "core/roce/wire/crc32.h"
 #include "kunit/host/bench/bare_env.h"
 
 namespace softhca {

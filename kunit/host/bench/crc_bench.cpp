@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "core/wire/crc32.h"
+#include "core/roce/wire/crc32.h"
 #include "kunit/host/bench/cpu.h"
 
 namespace softhca {

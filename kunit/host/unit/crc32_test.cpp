@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/wire/crc32.h"
+#include "core/roce/wire/crc32.h"
 #include "kunit/host/bench/cpu.h"
 
 namespace softhca {

@@ -2,9 +2,9 @@
 // Which losses the congestion controller takes for congestion.
 #include <gtest/gtest.h>
 
-#include "core/path/cwnd.h"
+#include "core/roce/path/cwnd.h"
 
-namespace softhca {
+namespace softhca::roce {
 namespace {
 
 // On a path of 100 µs whose round trip has grown to `rtt`: how many lone losses it takes to shrink the window.
@@ -30,4 +30,4 @@ TEST(Cwnd, TheLongerTheQueueTheFewerLossesItTakesForNoise)
 }
 
 }  // namespace
-}  // namespace softhca
+}  // namespace softhca::roce

@@ -2,7 +2,7 @@
 // The ICRC and the parser, against frames that hardware and other software made. They are kept outside the project.
 #include <fstream>
 
-#include "core/wire/train_reader.h"
+#include "core/roce/wire/train_reader.h"
 #include "kunit/host/unit/suite.h"
 
 namespace sim {

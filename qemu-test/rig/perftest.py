@@ -41,6 +41,11 @@ def _last_row(result: Result) -> list[float]:
     return [float(field) for field in rows[-1].split()]
 
 
+def iterations(result: Result) -> int:
+    """From the last row of any program's output."""
+    return int(_last_row(result)[1])
+
+
 @dataclass(frozen=True)
 class Bandwidth:
     message_bytes: int

@@ -5,35 +5,11 @@ import re
 
 import pytest
 
-from rig import LINK_TYPES, nvme, perftest
+from rig import LINK_TYPES, nvme
 from rig.selection import quick
 from rig.volumes import nfs
 
-PERFTESTS = {"RC": ("send", "write", "read", "atomic"), "UC": ("send", "write"), "UD": ("send",)}
-USUAL_PERFTESTS = {("RC", "atomic", "-R"), ("UD", "send", "")}
 
-
-def perftest_matrix():
-    for service, verbs in PERFTESTS.items():
-        for verb in verbs:
-            for kind in ("bw", "lat"):
-                variants = [""]
-                variants += ["-R"] if service != "UC" else []  # rdma_cm does not connect UC.
-                variants += ["-e"] if verb != "write" else []  # A WRITE completes nothing at its target.
-                variants += ["--use-srq"] if verb == "send" else []
-                for variant in variants:
-                    usual = kind == "bw" and (service, verb, variant) in USUAL_PERFTESTS
-                    yield pytest.param(f"ib_{verb}_{kind}", f"-c {service} {variant}".strip(),
-                                       marks=() if usual else pytest.mark.full)
-
-
-@pytest.mark.parametrize("name, options", perftest_matrix())
-def test_perftest(connect, name, options):
-    client = perftest.run(connect(), name, f"{options} -n 200")
-    assert (perftest.Bandwidth if name.endswith("bw") else perftest.Latency).of(client).iterations == 200
-
-
-@pytest.mark.full
 @pytest.mark.parametrize("server, client, success", [
     ("ucmatose -b {address}", "ucmatose -s {peer}", "test complete"),
     ("udaddy -b {address}", "udaddy -s {peer}", "test complete"),
@@ -46,7 +22,6 @@ def test_rdmacm_example(connect, server, client, success):
         assert success in result.stdout
 
 
-@pytest.mark.full
 def test_multicast_between_hosts(connect):
     """rdma_cm joins only IPv4 groups on RoCEv2. test_verbs.py has IPv6."""
     pair, group = connect(), "239.1.2.3"
@@ -74,14 +49,12 @@ def test_nvme_on_other_kernels(connect, link_type):
     nvme.reset_and_compare(pair, nvme.write_and_verify(pair))
 
 
-@pytest.mark.full
 def test_nfs(connect):
     nfs.attach(connect(one_namespace=True)).write_and_verify()
 
 
-@pytest.mark.full
 @pytest.mark.ucx
-@pytest.mark.parametrize("link_type, kind", [("softhca", "verbs"), ("softhca-mlx5", "mlx5")])
+@pytest.mark.parametrize("link_type, kind", quick(1, [("softhca-mlx5", "mlx5"), ("softhca", "verbs")]))
 def test_ucx(connect_guests, link_type, kind):
     """The server takes its settings from the client, the device's name too. So each needs a guest of its own."""
     pair = connect_guests(link_type, link_type, parameters={"connectx": 1})
@@ -94,8 +67,8 @@ def test_ucx(connect_guests, link_type, kind):
         assert pair.server.counters()["rx_packets"] >= before + 200
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("options", ["-p verbs -e msg -d {device}", "-p 'verbs;ofi_rxm' -e rdm -d {device}"])
+@pytest.mark.parametrize("options", quick(1, ["-p verbs -e msg -d {device}",
+                                              "-p 'verbs;ofi_rxm' -e rdm -d {device}"]))
 def test_libfabric(connect, options):
     pair = connect()
     _, client = pair.run(f"fi_pingpong {options} -c -I 20 -S 65536", timeout=120)

@@ -59,10 +59,9 @@ class Container(Side):
         return self.guest.start(f"exec podman exec app /bin/sh -c '{command}'")
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("exclusive, recipe, device", [
+@pytest.mark.parametrize("exclusive, recipe, device", quick(1, [
     (False, "The host's device", "hca0"), (False, "A device of its own", "app0"),
-    (True, "A device of its own", "app0")], ids=["hosts", "own", "own-exclusive"])
+    (True, "A device of its own", "app0")]), ids=["hosts", "own", "own-exclusive"])
 def test_podman_follows_the_manual(guest, lab, exclusive, recipe, device):
     if exclusive:
         make_exclusive(guest)
@@ -102,7 +101,6 @@ def test_an_exclusive_device_is_only_in_its_namespace(guest, lab):
     guest.wait_until("[ ! -e /sys/kernel/debug/softhca/hca0 ] && [ ! -e /sys/class/infiniband/hca0 ]")
 
 
-@pytest.mark.full
 def test_the_hosts_exclusive_device_moves_into_a_pod(guest, lab):
     make_exclusive(guest)
     topology = topologies.pod_on_the_hosts_device(lab).without("uc")
@@ -136,14 +134,12 @@ def test_a_pods_address_is_refused_to_others(lab, namespace, step):
         Traffic(Topology(replace(topology.server, namespace=namespace), topology.client, (step,))).round()
 
 
-@pytest.mark.full
 def test_any_namespace_may_use_the_addresses_of_the_devices_own(lab):
     topology = topologies.veth(lab).without("uc", "cm")
     lab.namespaces("stranger")
     Traffic(replace(topology, server=replace(topology.server, namespace="stranger"))).round()
 
 
-@pytest.mark.full
 def test_a_datagram_for_one_pod_does_not_reach_a_qp_of_another(lab):
     """The server is in one pod, and gives its client the GID of the other, where the client itself is."""
     topology = topologies.two_pods_on_the_hosts_device(lab)
@@ -155,7 +151,6 @@ def test_a_datagram_for_one_pod_does_not_reach_a_qp_of_another(lab):
     lab.guest.wait_until("grep -qx 5 /sys/class/infiniband/hca0/ports/1/hw_counters/rx_drop_wrong_peer")
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_the_hosts_device_outlasts_a_busy_pod(guest, lab):
     """Its packets are being delayed and its groups are joined when its netdev is deleted."""

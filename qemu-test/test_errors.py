@@ -26,7 +26,6 @@ def test_errors_are_the_specifications(connect):
     cases.run(connect(one_namespace=True), "errors")
 
 
-@pytest.mark.full
 def test_rxe_gives_the_same_statuses(connect):
     shared = [name for name in cases.names("errors") if name not in RXE_DIFFERS]
     cases.run(connect("rxe"), "errors", *shared, prefix="STATUSES_ONLY=1", timeout=600)

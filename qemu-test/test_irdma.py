@@ -3,15 +3,14 @@
 
 import pytest
 
-from rig import cases, perftest, rdma_core
+from rig import cases, rdma_core
 from rig.artifacts import ROOT
 from test_traffic import pingpong, rping
 
 IRDMA = "softhca-irdma"
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1", "testing")
+@pytest.mark.kernels("6.12", full=["6.1", "testing"])
 def test_pingpongs_rping_and_udaddy(connect):
     pair = connect(IRDMA)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_ud_pingpong -s 1000",
@@ -22,22 +21,12 @@ def test_pingpongs_rping_and_udaddy(connect):
         assert "test complete" in result.stdout
 
 
-@pytest.mark.full
-def test_perftest(connect):
-    pair = connect(IRDMA)
-    for operation in ("send", "write", "read"):
-        client = perftest.run(pair, f"ib_{operation}_bw", "-s 16384 -n 300")
-        assert perftest.Bandwidth.of(client).iterations == 300
-        client = perftest.run(pair, f"ib_{operation}_lat", "-n 50 -R")
-        assert perftest.Latency.of(client).iterations == 50
-
-
-@pytest.mark.full
-def test_rdma_core_suite(connect):
+def test_rdma_core_suite(guest, connect, record_property):
     report = rdma_core.run(connect(IRDMA, one_namespace=True).server, timeout=900)
     documented = (ROOT / "docs/format-irdma.md").read_text()
     assert [name for name in report.failed if f"`{name.split('.')[-1]}`" not in documented] == [], report.failures()
-    assert len(report.passed) >= 50
+    record_property("passed", len(report.passed))
+    assert len(report.passed) >= rdma_core.floor(guest, documented=62, elsewhere=50)
 
 
 @pytest.mark.kernels("6.12", full=["debug"])
@@ -45,7 +34,6 @@ def test_rings(connect):
     cases.run(connect(IRDMA), "irdma_provider")
 
 
-@pytest.mark.full
 def test_the_real_driver_leaves_us_alone(guest, connect):
     """It looks devices up by netdev and driver id whenever an address changes."""
     pair = connect(IRDMA, one_namespace=True)

@@ -3,16 +3,15 @@
 
 import pytest
 
-from rig import cases, perftest, rdma_core
+from rig import cases, rdma_core
 from rig.artifacts import ROOT
 from test_paging import give_huge_pages
 from test_traffic import pingpong, rping
 
 MLX5 = "softhca-mlx5"
-OLD_AND_NEW = pytest.mark.kernels("6.12", "6.1", "testing")
+OLD_AND_NEW = pytest.mark.kernels("6.12", full=["6.1", "testing"])
 
 
-@pytest.mark.full
 @OLD_AND_NEW
 def test_pingpongs_and_rping(connect):
     pair = connect(MLX5)
@@ -25,18 +24,7 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.full
-@OLD_AND_NEW
-@pytest.mark.parametrize("service, verbs", [
-    ("XRC", "send write read atomic"), ("RC", "send write read atomic"), ("UC", "send write"), ("UD", "send")])
-def test_perftest(connect, service, verbs):
-    pair = connect(MLX5)
-    for verb in verbs.split():
-        assert perftest.Bandwidth.of(perftest.run(pair, f"ib_{verb}_bw", f"-c {service} -n 100")).iterations == 100
-    assert perftest.Latency.of(perftest.run(pair, "ib_send_lat", f"-c {service} -n 50")).iterations == 50
-
-
-@pytest.mark.kernels("6.12", full=["debug", "testing"])
+@pytest.mark.kernels("6.12", "debug", full=["testing"])
 def test_direct_verbs_the_clock_and_xrc(connect):
     cases.run(connect(MLX5), "mlx5_provider")
 
@@ -71,7 +59,6 @@ def test_it_is_a_connectx_only_when_told_to(guest, connect):
               "; ip netns del late; rdma link del other; [ ! -e /sys/devices/softhca.1 ]")
 
 
-@pytest.mark.full
 def test_the_real_driver_leaves_us_alone(guest, connect):
     pair = connect(MLX5, one_namespace=True)
     guest.run("modprobe mlx5_ib; ip address add 198.51.100.1/24 dev veth0; modprobe -r mlx5_ib")

@@ -24,7 +24,6 @@ def move_addresses_to_vlans(pair):
         """)
 
 
-@pytest.mark.full
 def test_addresses_on_a_vlan_above_the_netdev(connect):
     pair = connect()
     move_addresses_to_vlans(pair)
@@ -33,7 +32,6 @@ def test_addresses_on_a_vlan_above_the_netdev(connect):
     rping(pair, ipv6=True)
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_device_on_a_vlan(connect):
     pair = connect(None)
@@ -47,7 +45,6 @@ def test_device_on_a_vlan(connect):
     assert "198.51.100" not in pair.server.run("ibv_devinfo -v").stdout
 
 
-@pytest.mark.full
 def test_link_local_peers(connect):
     pair = connect()
     for end in pair.ends:
@@ -59,7 +56,6 @@ def test_link_local_peers(connect):
     assert client.stdout.count("ping data") == 3
 
 
-@pytest.mark.full
 def test_routed_peers(guest, connect):
     pair = connect(netem="")
     guest.run("ip link del bridge0; echo 1 >/proc/sys/net/ipv4/ip_forward", "switch")
@@ -96,7 +92,6 @@ def test_two_devices_in_one_namespace_need_only_neighbour_entries(guest):
     cases.run(pair, "transfers", "small_and_medium")
 
 
-@pytest.mark.full
 def test_namespaces_with_the_same_addresses_stay_apart(guest, connect):
     first = connect()
     guest.run("ip netns add s2; ip netns add c2; ip link add veth0 netns s2 type veth peer name veth1 netns c2")
@@ -153,7 +148,6 @@ def test_traffic_class_hop_limit_and_a_port_for_each_flow(connect):
     assert len(set(re.findall(rf"{pair.client.ipv4}\.(\d+) >", capture.so_far().stdout))) == 4
 
 
-@pytest.mark.full
 def test_ecn_marks_are_accepted_and_counted(connect):
     pair = connect(split=True)
     pair.client.run("nft 'add table ip mark_; add chain ip mark_ out { type filter hook output priority 0; };"
@@ -171,7 +165,6 @@ def test_the_ecn_bits_of_a_traffic_class_reach_the_peer(connect, ipv6):
     assert pair.server.counters()["np_ecn_marked_roce_packets"] == 5
 
 
-@pytest.mark.full
 def test_a_qp_with_a_full_queue_does_not_hold_up_another(connect):
     """The first QP's packets wait in a class that hardly moves, until it has used all its allowance."""
     pair = connect()

@@ -29,7 +29,6 @@ def test_counters_add_up_and_are_documented(connect):
     assert [name for name in sent if f"`{name}`" not in page] == []
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_a_qp_can_have_counters_of_its_own(connect):
     pair = connect()
@@ -65,7 +64,6 @@ def test_tracepoints(guest, connect):
         assert re.search(f"softhca_{event}", trace), event
 
 
-@pytest.mark.full
 def test_tshark_decodes_traffic_within_one_device(guest, connect):
     pair = connect(parameters={"gso": 0})
     pair.client = pair.server
@@ -97,8 +95,7 @@ def test_standard_port_counters(connect):
     assert (standard["link_downed"], standard["port_rcv_errors"]) == (1, 0)
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1", "backports")
+@pytest.mark.kernels("6.12", full=["6.1", "backports"])
 def test_a_peer_reads_and_clears_the_port_counters(connect):
     pair = connect()
     get, set_, basic, extended, received_data = 1, 2, 0x12, 0x1d, 0x2
@@ -119,8 +116,8 @@ def test_a_peer_reads_and_clears_the_port_counters(connect):
     assert (ask(get, basic, port=2)[0], ask(get, 0x7777)[0]) == (0x1c, 0x0c)
 
 
-@pytest.mark.full
 @pytest.mark.kernels("backports")
+@pytest.mark.machine(cpu="qemu64,+pclmulqdq,+ssse3,+sse4.1")
 def test_monitoring_tools_find_what_they_look_for(connect):
     pair = connect(one_namespace=True)
     end = pair.server

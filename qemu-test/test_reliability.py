@@ -42,9 +42,8 @@ def test_a_stopped_process_does_not_delay_removal(guest, connect, link_type, rem
     assert "passed" in holder.wait().stdout
 
 
-@pytest.mark.full
 @pytest.mark.machine(memory_mib=8192)
-@pytest.mark.parametrize("qps", [16_384, 262_144])
+@pytest.mark.parametrize("qps", quick(1, [2048, 16_384, 262_144]))
 def test_removal_takes_a_second_more_for_each_16384_qps(guest, connect, qps, record_property):
     guest.run("sysctl vm.max_map_count=1000000")
     cases.start(connect(), "abuse", "holds_many_qps", prefix=f"ROUNDS={qps}").wait_for("ready", timeout=qps / 100)
@@ -66,7 +65,6 @@ def test_unloading_rxe_takes_our_devices_harmlessly(guest, connect):
     rping(pair)
 
 
-@pytest.mark.full
 def test_a_short_outage_is_survived_and_a_long_one_is_reported(connect):
     pair = connect()
     process = stream(pair)
@@ -88,7 +86,6 @@ def test_a_change_under_traffic_fails_with_its_cause(connect, change, counter):
     assert pair.client.counters()[counter] > 0
 
 
-@pytest.mark.full
 def test_endless_rnr_backs_off(connect):
     pair = connect()
     cases.start(pair, "abuse", "waits_for_a_receive_for_ever").wait_for("ready")
@@ -99,7 +96,6 @@ def test_endless_rnr_backs_off(connect):
     assert 0 < (second - first) / (end - start) < 25
 
 
-@pytest.mark.full
 def test_a_flood_and_a_tireless_poster_starve_nobody(connect):
     pair = connect()
     pair.start("ib_write_bw -d {device} -x {gid} -F -c UC -D 600")

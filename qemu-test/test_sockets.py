@@ -3,9 +3,9 @@
 
 import pytest
 
-from rig import LINK_TYPES, consumers, faults
+from rig import consumers, faults
+from rig.selection import each_format
 
-EVERY_FORMAT = pytest.mark.parametrize("link_type", LINK_TYPES)
 MIB = 1 << 20
 RDS_MESSAGE_BYTES = 15_000  # On average, at least.
 SMC_BYTES = 2_000_000
@@ -27,9 +27,8 @@ def test_rds_moves_data(connect, program):
     run_rds(connect(one_namespace=True), program, messages=50)
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1")
-@EVERY_FORMAT
+@pytest.mark.kernels("6.12", full=["6.1"])
+@each_format("softhca-irdma")
 def test_rds_reconnects(connect, program, link_type):
     """Not on the debug kernel, whose lockdep objects to the order of RDS's own lock and rdma_cm's."""
     pair = connect(link_type, one_namespace=True)
@@ -37,7 +36,6 @@ def test_rds_reconnects(connect, program, link_type):
         run_rds(pair, program, messages=200)
 
 
-@pytest.mark.full
 def test_rds_is_refused_a_long_read_on_t4(guest, connect, program):
     """RDS calls BUG() if the request that is refused is not the first of its chain."""
     pair = connect("softhca-t4", one_namespace=True)
@@ -47,9 +45,8 @@ def test_rds_is_refused_a_long_read_on_t4(guest, connect, program):
     assert pair.server.counters()["rx_read_requests"] == 0
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1", "debug")
-@EVERY_FORMAT
+@pytest.mark.kernels("6.12", full=["6.1", "debug"])
+@each_format("softhca-mlx5")
 def test_smc_fails_over(guest, connect, program, link_type):
     """In one namespace each end can use both devices, so the connection has a second link that runs the other way."""
     pair, smc = connect(link_type, one_namespace=True), program("smc")

@@ -7,10 +7,9 @@ import pytest
 
 import rig.pair
 from rig import LINK_TYPES, Guest, Machine, consumers, faults, nvme, volumes
-from rig.selection import quick
+from rig.selection import each_format, quick
 from rig.volumes import nfs, ninep, rnbd, scsi, smb
 
-EVERY_FORMAT = pytest.mark.parametrize("link_type", LINK_TYPES)
 RDMA_READ, LOCAL_INV, REG_MR = 4, 7, 32
 
 
@@ -33,22 +32,19 @@ def attach_nvme(pair):
     return volumes.Volume(pair, nvme.attach(pair, volumes.BACKING, "--nr-io-queues=2 --reconnect-delay=1"))
 
 
-@pytest.mark.full
 def test_iser_moves_data(connect):
     scsi.attach_iser(connect(one_namespace=True)).write_and_verify()
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1")
-@EVERY_FORMAT
-@pytest.mark.parametrize("attach", [scsi.attach_iser, scsi.attach_srp, attach_nvme, nfs.attach],
-                         ids=["iser", "srp", "nvme", "nfs"])
+@pytest.mark.kernels("6.12", full=["6.1"])
+@each_format("softhca-mlx5")
+@pytest.mark.parametrize("attach", quick(1, [scsi.attach_srp, scsi.attach_iser, attach_nvme, nfs.attach]),
+                         ids=["srp", "iser", "nvme", "nfs"])
 def test_volume_reconnects(connect, attach, link_type):
     survives_a_qp_failure(attach(connect(link_type, one_namespace=True)))
 
 
-@pytest.mark.full
-@EVERY_FORMAT
+@each_format("softhca-t4")
 def test_nvme_target_with_an_srq_reconnects(guest, connect, link_type):
     """On irdma, which has no SRQs, the target must do without."""
     pair = connect(link_type, one_namespace=True)
@@ -59,11 +55,10 @@ def test_nvme_target_with_an_srq_reconnects(guest, connect, link_type):
     survives_a_qp_failure(volume)
 
 
-@pytest.mark.full
-@EVERY_FORMAT
-@pytest.mark.parametrize("attach, module, parameter", [
-    (scsi.attach_iser, "ib_iser", "always_register=0"), (scsi.attach_srp, "ib_srp", "register_always=0"),
-    (attach_nvme, "nvme_rdma", "register_always=0")], ids=["iser", "srp", "nvme"])
+@each_format("softhca-irdma")
+@pytest.mark.parametrize("attach, module, parameter", quick(1, [
+    (attach_nvme, "nvme_rdma", "register_always=0"), (scsi.attach_iser, "ib_iser", "always_register=0"),
+    (scsi.attach_srp, "ib_srp", "register_always=0")]), ids=["nvme", "iser", "srp"])
 def test_initiator_offers_its_dma_region(guest, connect, attach, module, parameter, link_type):
     pair = connect(link_type, one_namespace=True)
     consumers.load_with(guest, module, parameter)
@@ -71,18 +66,16 @@ def test_initiator_offers_its_dma_region(guest, connect, attach, module, paramet
     assert "unsafe_global_rkey" in guest.run(f"rdma resource show pd dev {pair.client.device}").stdout
 
 
-@pytest.mark.full
 @pytest.mark.kernels("debug")
-@EVERY_FORMAT
+@each_format("softhca")
 def test_rnbd_fails_over(connect, link_type):
     """On a preemptible kernel, one writer's search for a path can hide the last good one from another."""
     pair = connect(link_type, one_namespace=True)
     one_writer_survives_a_qp_failure(rnbd.attach(pair), pair.client)
 
 
-@pytest.mark.full
 @pytest.mark.kernels("debug")
-@EVERY_FORMAT
+@each_format("softhca-mlx5")
 def test_smb_direct_reconnects(connect, link_type):
     """Linux's client never wakes a writer whose own SEND has failed, so none may be under way."""
     pair = connect(link_type, one_namespace=True)
@@ -91,9 +84,8 @@ def test_smb_direct_reconnects(connect, link_type):
     assert counters["rx_read_requests"] > 0 and counters["rx_write_requests"] > 0
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1")
-@EVERY_FORMAT
+@pytest.mark.kernels("6.12", full=["6.1"])
+@each_format("softhca")
 def test_9p_mounts_again(kernel, link_type):
     """9p does not reconnect. It also leaks the buffers of flushed receives, and warns of that when it is unmounted.
 
@@ -135,7 +127,6 @@ def test_nvme_leaves_invalidation_to_the_target(connect, link_type):
     assert (posted.count(REG_MR), posted.count(LOCAL_INV)) == (200, 0)
 
 
-@pytest.mark.full
 def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(connect):
     """T4 takes one SGE in a READ. One READ for each page would overflow the byte in which nvmet counts them."""
     pair = connect("softhca-t4", one_namespace=True)
@@ -145,7 +136,6 @@ def test_nvme_target_fetches_a_large_write_with_one_read_on_t4(connect):
     assert posted.count(RDMA_READ) == 4
 
 
-@pytest.mark.full
 def test_iser_logs_out_after_its_devices_have_gone(guest, connect):
     """The SCSI host outlives the device and the module, and so must not hang beneath either in sysfs."""
     scsi.attach_iser(connect(one_namespace=True)).write_and_verify()
@@ -153,12 +143,11 @@ def test_iser_logs_out_after_its_devices_have_gone(guest, connect):
     assert "iser" in guest.run("iscsiadm --mode session").stdout
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("attach, link_type, on", [
-    (scsi.attach_iser, "softhca-t4", "6.12"), (scsi.attach_srp, "softhca-irdma", "6.12"),
-    (attach_nvme, "softhca-t4", "6.12"), (nfs.attach, "softhca", "6.12"),
+@pytest.mark.parametrize("attach, link_type, on", quick(1, [
+    (attach_nvme, "softhca-t4", "6.12"), (scsi.attach_iser, "softhca-t4", "6.12"),
+    (scsi.attach_srp, "softhca-irdma", "6.12"), (nfs.attach, "softhca", "6.12"),
     (rnbd.attach, "softhca-irdma", "debug"), (smb.attach, "softhca", "debug"),
-], ids=["iser", "srp", "nvme", "nfs", "rnbd", "smb"])
+]), ids=["nvme", "iser", "srp", "nfs", "rnbd", "smb"])
 def test_devices_can_go_in_mid_transfer(attach, link_type, on):
     """What is stranded then waits for its server for ever, so no other test can use the guest."""
     with Guest(Machine(on)) as guest:

@@ -54,7 +54,6 @@ def test_races_and_scribbling(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
-@pytest.mark.full
 def test_new_rings_hold_nothing_old(guest, connect):
     abuse(guest, connect(), 8, "new_rings_hold_nothing_old")
 

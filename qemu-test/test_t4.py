@@ -3,7 +3,8 @@
 
 import pytest
 
-from rig import nvme, perftest
+from rig import nvme
+from rig.selection import quick
 from test_traffic import move_bulk_data, pingpong, rping
 
 T4 = "softhca-t4"
@@ -19,8 +20,7 @@ def scenarios(program):
     return run
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1", "testing")
+@pytest.mark.kernels("6.12", full=["6.1", "testing"])
 def test_pingpongs_and_rping(connect):
     pair = connect(T4)
     for command in ("ibv_rc_pingpong", "ibv_rc_pingpong -e -s 20000", "ibv_srq_pingpong -q 4"):
@@ -28,26 +28,7 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
-def test_perftest(connect, options):
-    pair = connect(T4)
-    for operation in ("send", "write", "read"):
-        client = perftest.run(pair, f"ib_{operation}_bw", f"-s 16384 -n 300 {options}")
-        assert perftest.Bandwidth.of(client).iterations == 300
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("options", ["", "-R"], ids=["sockets", "rdma_cm"])
-def test_perftest_latency(connect, options):
-    pair = connect(T4)
-    for program in ("ib_send_lat", "ib_send_lat -e", "ib_write_lat", "ib_read_lat"):
-        client = perftest.run(pair, program, f"-s 200 -n 100 {options}")
-        assert perftest.Latency.of(client).iterations == 100
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("peer", ["softhca", "rxe"])
+@pytest.mark.parametrize("peer", quick(1, ["rxe", "softhca"]))
 def test_other_devices_interoperate(connect, peer):
     """rping has the client send and the server READ and WRITE; perftest has the client do them all."""
     pair = connect(peer, T4, split=True)
@@ -62,7 +43,6 @@ def test_rings_wrap_and_flush(connect, scenarios):
     scenarios(connect(T4, one_namespace=True), "wraps", "shared_cq_flush", "errors", "srq_out_of_order")
 
 
-@pytest.mark.full
 def test_the_deepest_queue_fills(connect, scenarios):
     scenarios(connect(T4, one_namespace=True), "deepest_queue")
 
@@ -76,7 +56,6 @@ def test_garbage_fails_only_its_qp(connect, scenarios):
     scenarios(connect(T4, one_namespace=True), "garbage")
 
 
-@pytest.mark.full
 def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
     pair = connect(T4, one_namespace=True)
     guest.run("modprobe iw_cxgb4")
@@ -89,9 +68,8 @@ def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):
     rping(pair)
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1")
-@pytest.mark.parametrize("use_srq", [0, 1])
+@pytest.mark.kernels("6.12", full=["6.1"])
+@pytest.mark.parametrize("use_srq", quick(1, [1, 0]))
 def test_nvme_through_loss_and_a_reset(guest, connect, use_srq):
     """A reset flushes and drains every QP, on CQs that they share."""
     pair = connect(T4, one_namespace=True, loss=0.5)

@@ -23,7 +23,6 @@ def test_loss_costs_only_the_lost_packets(connect, link_type):
     assert 0 < client["tid_retransmitted_packets"] < 0.1 * client["tid_tx_packets"]
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["debug"])
 def test_reordering_with_loss(connect):
     pair = connect(loss=1, netem="delay 1ms reorder 10% duplicate 1%", parameters=ALWAYS)
@@ -45,7 +44,6 @@ def test_only_a_willing_peer_sees_tid_opcodes(guest, connect, peer):
         assert ("packets 0 " in end.run(f"nft list table netdev seen{end.number}").stdout) == (peer != "softhca")
 
 
-@pytest.mark.full
 def test_one_flow_is_enough(connect):
     pair = connect(parameters={"tid_flows": 1, **ALWAYS})
     _, client = pair.run("ib_write_bw -d {device} -x {gid} -F -s 1048576 -n 5 -q 4")

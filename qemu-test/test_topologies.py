@@ -47,8 +47,7 @@ def test_traffic_that_gro_merges(lab, name):
     assert topology.client.traffic()["tx_packets"] == pytest.approx(counters["rx_packets"], rel=0.01)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("nic, driver", [("virtio-net-pci", "virtio_net"), ("e1000", "e1000")])
+@pytest.mark.parametrize("nic, driver", quick(1, [("virtio-net-pci", "virtio_net"), ("e1000", "e1000")]))
 def test_two_guests(boot, kernel, nic, driver):
     sides = []
     for number, plug in enumerate(socket.socketpair()):
@@ -59,8 +58,7 @@ def test_two_guests(boot, kernel, nic, driver):
     check(Topology(*sides))
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("link_type", ["softhca-t4", "softhca-irdma"])
+@pytest.mark.parametrize("link_type", quick(1, ["softhca-irdma", "softhca-t4"]))
 def test_other_formats_in_a_pod(guest, link_type):
     check(topologies.pod_on_the_hosts_device(Lab(guest, link_type)).without("uc", "ud", "multicast"))
 
@@ -106,12 +104,11 @@ def fail_over(lab, server):
     return replace(server, device_name="slave0")
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "6.1")
-@pytest.mark.parametrize("name, change", [
+@pytest.mark.kernels("6.12", full=["6.1"])
+@pytest.mark.parametrize("name, change", quick(1, [
     ("vlan", make_the_vlan_again), ("bond", fail_over), ("veth", move_the_addresses_to_a_bridge),
     ("veth", lose_ipv6_to_a_small_mtu), ("veth", take_the_link_down_and_up), ("router", change_the_gateway),
-    ("pod_on_the_hosts_device", replace_the_pods_netdev)])
+    ("pod_on_the_hosts_device", replace_the_pods_netdev)]))
 def test_qps_and_groups_outlast_a_change(lab, name, change):
     topology = getattr(topologies, name)(lab)
     traffic = Traffic(topology, lasting=True)
@@ -126,7 +123,6 @@ def test_qps_and_groups_outlast_a_change(lab, name, change):
     traffic.round()
 
 
-@pytest.mark.full
 def test_connections_on_both_slaves_of_a_bond_share_qp_numbers(lab):
     topology = topologies.bond(lab).without("uc", "ud", "multicast", "cm")
     old = Traffic(topology, lasting=True)
@@ -141,7 +137,6 @@ def test_connections_on_both_slaves_of_a_bond_share_qp_numbers(lab):
     assert numbers[0] & numbers[1]
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_an_address_returns_to_the_device_beneath(lab):
     topology = topologies.container_device_above_the_hosts(lab)

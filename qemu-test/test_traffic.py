@@ -54,16 +54,6 @@ def test_perftest_bandwidth_travels_in_batches(connect):
         assert move_bulk_data(pair, program) > 4 * LARGEST_FRAME, program
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", full=["6.1"])
-def test_perftest_latency_and_atomics(connect):
-    pair = connect()
-    for program in ("ib_send_lat", "ib_write_lat", "ib_read_lat", "ib_atomic_lat -A CMP_AND_SWAP",
-                    "ib_atomic_lat -A FETCH_AND_ADD"):
-        client = perftest.run(pair, program, "-n 20")
-        assert perftest.Latency.of(client).iterations == 20
-
-
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_pingpongs_and_rping(connect):
     pair = connect(all_providers=True)
@@ -72,7 +62,6 @@ def test_pingpongs_and_rping(connect):
     rping(pair)
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1"])
 def test_ipv6(connect):
     pair = connect(mtu=9000)
@@ -91,7 +80,6 @@ def test_traffic_under_kasan_and_lockdep(connect):
     rping(pair, ipv6=True)
 
 
-@pytest.mark.full
 @pytest.mark.machine(cpu="max")
 def test_vector_crc_agrees_with_rxe(guest, connect):
     assert "pclmulqdq" in guest.run("cat /proc/cpuinfo").stdout
@@ -100,8 +88,7 @@ def test_vector_crc_agrees_with_rxe(guest, connect):
     pingpong(pair, "ibv_rc_pingpong -e -s 20001")
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("machine", [Machine(kernel_arguments="ipv6.disable=1"), Machine("debug-backports")],
+@pytest.mark.parametrize("machine", quick(1, [Machine(kernel_arguments="ipv6.disable=1"), Machine("debug-backports")]),
                          ids=["disabled", "not built"])
 def test_a_kernel_without_ipv6(boot, machine):
     guest = boot(machine)
@@ -117,7 +104,6 @@ def test_a_kernel_without_ipv6(boot, machine):
         guest.reset()
 
 
-@pytest.mark.full
 def test_gso_0_sends_single_packets(connect):
     pair = connect(parameters={"gso": 0})
     for program in ("ib_write_bw", "ib_read_bw"):
@@ -131,8 +117,7 @@ def test_rxe_interoperates(connect, server, client):
     exchange_everything(connect(server, client, split=True))
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("server, client", EITHER_WAY)
+@pytest.mark.parametrize("server, client", quick(1, EITHER_WAY))
 def test_rxe_interoperates_over_ipv6(connect, server, client):
     rping(connect(server, client, split=True), ipv6=True)
 

@@ -101,7 +101,6 @@ def test_credits_take_the_place_of_rnr_naks(connect, link_type):
     assert client["retransmitted_packets"] < 2 * naks + 256
 
 
-@pytest.mark.full
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
 def test_a_cpu_that_a_real_time_task_has_taken_stalls_no_qp(guest, connect):
     """Without the watchdog, QPs would move only while the kernel throttles the task: a twentieth of the time."""

@@ -8,6 +8,7 @@ import pytest
 
 from rig import LINK_TYPES, cases, rdma_core
 from rig.artifacts import ROOT
+from rig.selection import quick
 from test_paging import give_huge_pages
 
 RXE_PASSES = 96
@@ -18,8 +19,8 @@ def test_rdma_core_suite(guest, connect, record_property):
     give_huge_pages(guest, 64)
     report = rdma_core.run(connect(one_namespace=True).server, timeout=900)
     assert not report.failed, report.failures()
-    assert len(report.passed) >= RXE_PASSES
     record_property("passed", len(report.passed))
+    assert len(report.passed) >= rdma_core.floor(guest, documented=107, elsewhere=RXE_PASSES)
     documented = (ROOT / "docs/verbs.md").read_text()
     assert [name for name in report.skipped if f"`{name.split('.')[0]}`" not in documented] == []
 
@@ -53,7 +54,6 @@ def test_limits_of_size(connect):
     cases.run(connect(one_namespace=True), "limits", "sizes", "multicast")
 
 
-@pytest.mark.full
 def test_the_gid_table_can_be_longer(guest, connect):
     end = connect(parameters={"gids": 1024}).server
     end.run("for n in $(seq 1 200); do echo address add 198.51.100.$n/24 dev veth0; done | ip -batch -")
@@ -62,9 +62,8 @@ def test_the_gid_table_can_be_longer(guest, connect):
     assert guest.run("echo 1025 >/sys/module/softhca/parameters/gids", check=False).status != 0
 
 
-@pytest.mark.full
 @pytest.mark.machine(memory_mib=8192)
-@pytest.mark.parametrize("case", ["counts", "memory_grows_linearly_with_qps", "longest_message"])
+@pytest.mark.parametrize("case", quick(1, ["memory_grows_linearly_with_qps", "counts", "longest_message"]))
 def test_limits_at_scale(guest, connect, case):
     guest.run("sysctl vm.max_map_count=1000000")
     cases.run(connect(one_namespace=True, mtu=9000), "limits", case, timeout=1800)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rig import artifacts
 from rig.endpoint import Endpoint
+from rig.guest import Guest
 
 SHIPPED = "usr/share/doc/rdma-core/tests"
 DRIVER = artifacts.ROOT / "qemu-test/programs/rdma_core_suite.py"
@@ -28,6 +29,11 @@ class Report:
 
     def failures(self) -> str:
         return "\n".join(f"{name}\n{trace}" for name, trace in self.failed.items())
+
+
+def floor(guest: Guest, documented: int, elsewhere: int) -> int:
+    """How many tests must pass. The manual's figures are for Debian 12's suite on Linux 6.12."""
+    return documented if (artifacts.HOST_SUITE, guest.machine.kernel) == ("bookworm", "6.12") else elsewhere
 
 
 @functools.cache

@@ -8,10 +8,24 @@ import sys
 
 from rig.artifacts import ROOT, on_host
 
+LEAST_SHARE_IN_MAKE_TEST = 0.85
+
 
 def pytest_in(directory, *arguments):
     return subprocess.run([sys.executable, "-m", "pytest", "--usual-kernel=6.12", *arguments], cwd=directory,
                           env={**os.environ, "PYTHONPATH": ":".join(sys.path)}, capture_output=True, text=True)
+
+
+def functions(marks):
+    listing = pytest_in(ROOT / "qemu-test", "--collect-only", "-q", "-m", marks)
+    assert listing.returncode == 0, listing.stdout
+    return {line.partition("[")[0] for line in listing.stdout.splitlines() if "::" in line}
+
+
+def test_most_test_functions_have_a_form_in_make_test():
+    """A test that CI never runs rots. Give it one cheap form, with `quick`, `each_format` or `kernels`."""
+    every, usual = functions(""), functions("not full and not stress")
+    assert len(usual) >= LEAST_SHARE_IN_MAKE_TEST * len(every), "\n".join(sorted(every - usual))
 
 
 def test_a_resumed_run_repeats_only_what_has_not_passed(tmp_path):

@@ -9,7 +9,7 @@ namespace softhca::roce::rc {
 
 // A part of a READ joins an earlier part of it only while fewer requests than this are in flight. So a responder needs
 // only this many places more than its max_dest_rd_atomic.
-constexpr u32 kMostOverlappingParts = 8;
+constexpr u32 kMostOverlappingParts = 24;
 
 class SavedResponses : Immovable {
 public:

@@ -90,3 +90,16 @@ add_program(native_tests tests GTest::gtest)
 enable_testing()
 include(GoogleTest)
 gtest_discover_tests(native_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+
+# The suites for queues, the flush and memory run again on a transport that is not RoCE, but for the two tests that drop
+# one of RoCE's packets.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS unit/queues_test.cpp unit/memory_test.cpp)
+foreach(suite queues memory)
+    file(STRINGS unit/${suite}_test.cpp names REGEX "^TEST_P")
+    list(TRANSFORM names REPLACE "^TEST_P\\((.*), (.*)\\)" "\\1.\\2/*")
+    list(APPEND toy_tests ${names})
+endforeach()
+list(JOIN toy_tests ":" toy_filter)
+gtest_discover_tests(native_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES TEST_PREFIX Toy.
+                     TEST_FILTER "${toy_filter}-*.TheLimitFiresOnce*:*.AnInvalidationWaitsFor*"
+                     PROPERTIES TIMEOUT 600 ENVIRONMENT SOFTHCA_SIM_TOY=1)

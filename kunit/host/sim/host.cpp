@@ -36,6 +36,8 @@ Host::Host(World& owner, u8 number, const hca_device_config& device_config)
     if (const int error = hca_device_create(&config, &device))
         die("a device could not be created: " + std::to_string(error));
     hca_device_set_mtu(device, 4096);
+    if (on_creation)
+        on_creation(*this);
 }
 
 Host::~Host()

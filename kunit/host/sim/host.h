@@ -46,6 +46,8 @@ public:
     Host(World& owner, u8 number, const hca_device_config& device_config);
     // Destroys what is left, and checks that the census is then empty.
     ~Host();
+    // If it is set, it hears of each new host before that has any object.
+    static inline std::function<void(Host&)> on_creation;
 
     Address address(bool ipv6 = false) const;
     hca_av av_to(const Address& destination) const;

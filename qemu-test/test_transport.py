@@ -28,7 +28,7 @@ def test_only_lost_packets_are_sent_again(deep_backlog, connect, link_type):
     pair = connect(link_type, loss=2)
     for end in pair.ends:
         end.run(f"nft insert rule netdev loss{end.number} arriving udp dport 4791 @th,64,8 {UD_SEND_ONLY} accept")
-    cases.run(pair, "transfers", *ORDERED)
+    cases.run(pair, "transfers", *ORDERED, prefix="PATIENT=1")
     server, client = (end.counters() for end in pair.ends)
     assert 0 < client["retransmitted_packets"] < 0.1 * client["tx_packets"]
     assert 0 < server["repaired_responses"] < 0.1 * server["tx_packets"]
@@ -46,7 +46,7 @@ def test_order_holds_through_loss_reordering_and_duplicates(guest, connect):
 def test_a_clean_link_carries_standard_packets(deep_backlog, connect):
     """The timeout is long, so that an emulator's pause is not taken for a loss."""
     pair = connect(split=True)
-    cases.run(pair, "transfers", "large")
+    cases.run(pair, "transfers", "large", prefix="PATIENT=1")
     for counters in (end.counters() for end in pair.ends):
         assert counters["tid_connections"] == 1
         assert counters["rx_held_packets"] + counters["tid_tx_packets"] + counters["retransmitted_packets"] == 0
@@ -93,11 +93,12 @@ def test_marks_draw_cnps_and_slow_the_sender(connect):
 
 @pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))
 def test_credits_take_the_place_of_rnr_naks(connect, link_type):
-    """The first NAK may cost a whole window. A slow receiver draws more, which each cost one message."""
+    """Without credits, two receives would draw a NAK for every second message. The first NAK may cost a whole window.
+    A receiver that is a millisecond late draws more, which each cost one message."""
     pair = connect(link_type, one_namespace=True)
-    assert bench_qps(pair, "paced 1 25000 2 1")["per_second"] > 0
+    messages = bench_qps(pair, "paced 1 25000 2 1")["per_second"]
     client, naks = pair.client.counters(), pair.server.counters()["tx_rnr_naks"]
-    assert client["credit_waits"] > 0 and naks > 0
+    assert client["credit_waits"] > 0 and 0 < naks < messages / 3
     assert client["retransmitted_packets"] < 2 * naks + 256
 
 

@@ -80,9 +80,8 @@ def _stream(verb: str, size: int, depth: int, per_unit: float) -> Measure:
     return measure
 
 
-def _latency(signal_every: int) -> Measure:
-    return lambda pair, seconds: (
-        1e6 / _pump(pair, seconds, "send", 64, f"ping_pong=1 depth=32 signal_every={signal_every}"),)
+def _latency(pair: Pair, seconds: int) -> Figures:
+    return (1e6 / _pump(pair, seconds, "send", 64, "ping_pong=1 depth=32"),)
 
 
 def _bandwidth(name: str, verb: str, kib: int, title: str = "", link: Link = Link(), depth: int = 16) -> Row:
@@ -101,6 +100,5 @@ ROWS = (
     _bandwidth("write-far", "write", 64, ", 1 ms each way", Link(netem="delay 1ms"), 128),
     *(_bandwidth(f"{verb}-4k", verb, 4, depth=128) for verb in ("write", "send", "read")),
     Row("rate", SPEED, (Figure("64 B WRITE", "k/s"),), _stream("write", 64, 128, 1000), RDMA),
-    Row("latency", SPEED, (Figure("64 B SEND latency", "µs", False),), _latency(1), EVERYONE),
-    Row("latency-16", SPEED, (Figure("… one in 16 signalled", "µs", False),), _latency(16), RDMA),
+    Row("latency", SPEED, (Figure("64 B SEND latency", "µs", False),), _latency, EVERYONE),
 )

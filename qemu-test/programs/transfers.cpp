@@ -2,6 +2,7 @@
 // Moves checked data over RC, in ways that every format and in-tree rxe can express.
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 
@@ -13,7 +14,10 @@ namespace {
 
 constexpr uint32_t kMiB = 1 << 20;
 constexpr unsigned kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-const QpOptions kOptions{.access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, .timeout = 15};
+// A host that pauses the guest for longer than the timeout has a whole window sent again. A test that counts repeats
+// sets PATIENT.
+const QpOptions kOptions{.access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+                         .timeout = static_cast<uint8_t>(std::getenv("PATIENT") != nullptr ? 20 : 15)};
 
 // A WRITE, a READ of what it wrote, and a SEND of the same. Nothing but RC's ordering keeps them apart.
 void round_trip(const Devices& devices, const Link& link, uint32_t bytes, uint32_t skew)

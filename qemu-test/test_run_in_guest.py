@@ -159,9 +159,11 @@ def test_ctrl_c_reaches_the_command_and_ends_the_guest(user):
 
 
 def test_the_in_tree_driver_on_a_link_that_loses(user, here):
-    done = user.run("--format in-tree-rxe --loss 10 --require-traffic --report report.json",
-                    "ls /sys/module; pingpong 1000", cwd=here)
-    assert "rdma_rxe" in done.stdout and "softhca" not in done.stdout and "20 iters" in done.stdout
+    """perftest's two ends wait for each other before they go, so the last ACK may be lost too."""
+    done = user.run("--format in-tree-rxe --loss 10 --require-traffic --report report.json", """
+        ls /sys/module; ib_write_bw -d hca0 -F -s 4096 -n 50 -x 1 >/dev/null & listening 18515
+        ib_write_bw -d hca1 -F -s 4096 -n 50 -x 1 localhost""", cwd=here)
+    assert "rdma_rxe" in done.stdout and "softhca" not in done.stdout and re.search(r"4096 +50 ", done.stdout)
     assert json.loads((here / "report.json").read_text())["counters"]
 
 

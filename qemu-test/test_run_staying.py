@@ -162,7 +162,7 @@ def test_commands_at_once_have_their_own_status_rules_and_report(user, here):
         assert process.stdout.readline() == "ready\n"
         return process
 
-    struck = start(1001, "--fault 'hca1: complete status=fatal nth=2'", "pingpong 1001 >/dev/null 2>&1 || :")
+    struck = start(1001, "--fault 'hca1: complete status=fatal nth=1'", "pingpong 1001 >/dev/null 2>&1 || :")
     spared = start(1002, "--require-traffic", "pingpong 1002 >/dev/null")
     silent = start(1003, "--require-traffic", ":")
     for process in (spared, struck, silent):
@@ -189,14 +189,22 @@ def test_a_caller_that_stalls_or_is_killed_harms_no_other(user, shared):
     assert user.call(["sh", "-c", f"softhca-run {IN_PAIR} -- yes | head -n 1"]).stdout == "y\n"
 
 
-def test_a_seed_repeats_its_faults(user, shared):
+def test_a_seed_repeats_its_faults(user, here):
+    build(here / "register", """#include <infiniband/verbs.h>
+        #include <stdio.h>
+        int main(void) {
+            struct ibv_pd* pd = ibv_alloc_pd(ibv_open_device(*ibv_get_device_list(0)));
+            for (int i = 0; i < 64; ++i)
+                putchar(ibv_reg_mr(pd, &i, 1, 0) ? '.' : 'x');
+        }""", "-libverbs")
+
     def strikes(seed):
-        return user.run(f"{IN_PAIR} --fault 'hca1: duplicate opcode=send rate=30%' --seed {seed}",
-                        "pingpong 1005 >/dev/null; cat /sys/kernel/debug/softhca/hca?/faults").stdout
+        return user.run(f"{IN_PAIR} --fault 'fail verb=reg_mr errno=EIO rate=30%' --seed {seed} -- ./register",
+                        cwd=here).stdout
 
     first = strikes(1)
-    assert re.fullmatch(r"duplicate opcode=send rate=30% seed=1 cgroup=\d+  # matched 80, struck \d+\n", first)
-    assert strikes(1).split()[-1] == first.split()[-1] != strikes(2).split()[-1]
+    assert len(first) == 64 and set(first) == {".", "x"}
+    assert strikes(1) == first != strikes(2)
 
 
 @pytest.mark.parametrize("options, complaint", [
@@ -218,7 +226,7 @@ def test_a_shell_has_the_terminal_and_gives_it_back(user, here):
     terminal.converse("", r"link hca1/1 state ACTIVE.*guest:.*# ")
     terminal.converse("stty size\n", "31 101")
     terminal.resize(32, 102)
-    terminal.converse("until [ \"$(stty size)\" = '32 102' ]; do :; done; echo $((6 * 7)); cat\n", "42")
+    terminal.converse("until [ \"$(stty size)\" = '32 102' ]; do :; done; echo $((6 * 7)); cat\n", "42\r")
     terminal.converse("echoed\n", "echoed.*echoed")
     terminal.converse("\x03", r"\^C.*# ")
     terminal.converse("exit 4\n", "exit")
@@ -257,6 +265,7 @@ def test_a_timeout_shows_each_stack_beside_its_qps(user, here):
             ibv_create_qp(ibv_alloc_pd(context), &(struct ibv_qp_init_attr){0, cq, cq, 0, {1, 1, 1, 1}, IBV_QPT_RC});
             wait_for_ever();
         }""", "-libverbs")
+    user.run(IN_PAIR, "ibv_devices")  # The libraries take longest to load the first time.
     limit = 5 * float(user.environment["SOFTHCA_PATIENCE"])
     done = user.run(f"{IN_PAIR} --timeout {limit}s --report report.json", "./stuck; :", status=124, cwd=here)
     assert re.search(r"RC QP \d+ of stuck\[(\d+)\], in RESET, .*\n  stuck\[\1\] is sleeping.*\n.*pause.*\n"

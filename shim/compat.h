@@ -6,6 +6,7 @@
 #ifndef SOFTHCA_COMPAT_H
 #define SOFTHCA_COMPAT_H
 
+#include <linux/cgroup.h>
 #include <linux/device.h>
 #include <linux/dma-buf.h>
 #include <linux/hrtimer.h>
@@ -82,6 +83,29 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #ifndef HAVE_SYSTEM_DFL_WQ
 #define system_dfl_wq system_unbound_wq
 #endif
+
+/* ---- Control groups ---- */
+
+static inline bool softhca_same_cgroups(struct task_struct *one, struct task_struct *other)
+{
+#ifdef CONFIG_CGROUPS
+	return rcu_access_pointer(one->cgroups) == rcu_access_pointer(other->cgroups);
+#else
+	return true;
+#endif
+}
+
+static inline bool softhca_cgroup_is_freezing(void)
+{
+	bool freezing = false;
+
+#ifdef CONFIG_CGROUPS
+	rcu_read_lock();
+	freezing = test_bit(CGRP_FREEZE, &task_dfl_cgroup(current)->flags);
+	rcu_read_unlock();
+#endif
+	return freezing;
+}
 
 /* ---- The network ---- */
 

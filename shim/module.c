@@ -83,6 +83,7 @@ static const struct {
 	void (*exit)(void);
 } parts[] = {
 	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
+	{ .init = softhca_threads_init, .exit = softhca_threads_exit },
 	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
 	{ .init = softhca_page_jobs_init, .exit = softhca_page_jobs_exit },
 	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },

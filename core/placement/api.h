@@ -15,6 +15,8 @@ enum {
     HCA_RUNS_IN_CALLER = 3,
     /* How long a CPU may keep our thread from running before its QPs are run elsewhere. */
     HCA_LONGEST_STALL_MS = 4,
+    /* The priority of the threads that run processes' QPs. An ordinary task beside one gets 39% of the CPU. */
+    HCA_SHARING_NICE = -2,
     HCA_MOST_INBOX_BYTES = 8 << 20,
     /* How much of a QP's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,

@@ -32,8 +32,8 @@
 #define DOORBELL_SPIN_NS (200 * NSEC_PER_USEC)
 /* How long one that shares its CPU leaves it to others between scans. */
 #define DOORBELL_NAP_NS (50 * NSEC_PER_USEC)
-/* Beyond every offset at which anything else is mapped. */
-#define DOORBELL_FIRST_PGOFF BIT_ULL(48)
+/* Beyond every offset at which anything else is mapped. In bytes it fits a loff_t, with any page size. */
+#define DOORBELL_FIRST_PGOFF BIT_ULL(62 - PAGE_SHIFT)
 
 struct softhca_doorbell {
 	struct kref users; /* The ring, and each mapping. */

@@ -189,6 +189,11 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 
 	if (!gate)
 		return NULL;
+	if (softhca_pool_join(&gate->turn, qp->for_process)) {
+		kmem_cache_free(gates, gate);
+		return NULL;
+	}
+	gate->for_process = qp->for_process;
 	gate->dev = dev;
 	gate->qp = qp;
 	gate->timer_at = HCA_NEVER;
@@ -220,21 +225,24 @@ static void release(struct env_qp *gate)
 
 	hrtimer_cancel(&gate->timer);
 	cancel_work_sync(&gate->softirq_work);
-	cancel_work_sync(&gate->thread_work);
-	softhca_unwatch(&gate->watched, gate->cpu);
-	cancel_work_sync(&gate->watched.rescue);
+	softhca_turn_release(&gate->turn);
 	while ((skb = take_arrival(gate)))
 		kfree_skb(skb);
 	kmem_cache_free(gates, gate);
 	put_device(&dev->ibdev.dev);
 }
 
-/* A device can lose thousands at once, which then share one grace period. */
+/* A device can lose thousands at once, which then share the grace periods. */
 static void release_closed(struct work_struct *work)
 {
 	struct llist_node *batch = llist_del_all(&closed);
 	struct env_qp *gate, *next;
 
+	synchronize_rcu();
+	llist_for_each_entry(gate, batch, closed) {
+		softhca_turn_cancel(&gate->turn);
+		cond_resched();
+	}
 	synchronize_rcu();
 	llist_for_each_entry_safe(gate, next, batch, closed) {
 		release(gate);
@@ -247,6 +255,7 @@ static DECLARE_WORK(releasing, release_closed);
 /* The device's memory, though not the device, lasts until then: its backlog must add up. */
 void softhca_gate_free(struct env_qp *gate)
 {
+	softhca_pool_leave(&gate->turn);
 	get_device(&gate->dev->ibdev.dev);
 	if (llist_add(&gate->closed, &closed))
 		queue_work(releases, &releasing);

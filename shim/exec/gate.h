@@ -12,11 +12,11 @@
 #include <linux/llist.h>
 
 #include "core/placement/api.h"
-#include "shim/exec/watchdog.h"
+#include "shim/exec/threads.h"
 
 enum softhca_gate_bit {
 	GATE_PENDING, /* Something has happened since the last run began. */
-	GATE_HANDED_OVER, /* `thread_work` is queued or running, and will look at GATE_PENDING. */
+	GATE_HANDED_OVER, /* `turn` is queued or being taken, and will look at GATE_PENDING. */
 	GATE_CLOSING, /* Its owner runs it from now on, so it needs neither waking nor its timer. */
 };
 
@@ -51,11 +51,9 @@ struct env_qp {
 	unsigned long flags;
 	struct llist_head inbox;
 	atomic_t backlog; /* Bytes that have arrived and not been taken. */
-	int cpu; /* Where `thread_work` last went. */
 	struct hca_run_history history;
 	struct work_struct softirq_work;
-	struct work_struct thread_work;
-	struct softhca_watched watched; /* By `cpu`, while it is handed over. */
+	struct softhca_turn turn;
 	u64 deadline; /* By when the last run wanted the next. */
 	raw_spinlock_t timer_lock; /* For setting the timer, and `timer_at` with it. */
 	struct hrtimer timer;
@@ -63,6 +61,7 @@ struct env_qp {
 
 	struct softhca_device *dev;
 	struct softhca_qp *qp; /* Until the gate is closed. */
+	bool for_process;
 	struct softhca_hearing hearing;
 
 	spinlock_t lock; /* The gate itself. It guards the rest, and all of the core's QP. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The workqueues on which QPs run, and consumers hear of completions. */
-#include "shim/exec/watchdog.h"
+/* The workqueues on which QPs run briefly, and consumers hear of completions. */
 #include "shim/softhca.h"
 
 struct workqueue_struct *softhca_wq;
@@ -12,17 +11,14 @@ int softhca_workqueues_init(void)
 	if (!softhca_wq)
 		return -ENOMEM;
 	softhca_bh_wq = alloc_workqueue("softhca_bh", WQ_PERCPU | WQ_BH, 0);
-	if (softhca_bh_wq && !softhca_watchdog_init())
-		return 0;
 	if (softhca_bh_wq)
-		destroy_workqueue(softhca_bh_wq);
+		return 0;
 	destroy_workqueue(softhca_wq);
 	return -ENOMEM;
 }
 
 void softhca_workqueues_exit(void)
 {
-	softhca_watchdog_exit();
 	destroy_workqueue(softhca_bh_wq);
 	destroy_workqueue(softhca_wq);
 }

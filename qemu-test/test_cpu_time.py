@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The time that a process's QPs take is charged to its cgroup, and leaves other tasks their share."""
+
+import pytest
+
+from rig import LINK_TYPES, cases
+
+GROUP = "/sys/fs/cgroup/hog"
+# `ip netns exec` mounts a sysfs of its own.
+IN_GROUP = f"mount -t cgroup2 none /sys/fs/cgroup; echo $$ >{GROUP}/cgroup.procs;"
+
+# Spins on each CPU for two seconds, and prints the share of that time which the guest's scheduler gave it.
+SHARES = """
+for cpu in 0 1; do
+    taskset -c $cpu bash -c 'TIMEFORMAT=%P; time timeout 2 sh -c "while :; do :; done"' 2>&1 || true &
+done
+wait
+"""
+
+
+def make_group(guest, controllers):
+    guest.run(f"echo {controllers} >/sys/fs/cgroup/cgroup.subtree_control; mkdir {GROUP}")
+    guest.defer(f"until rmdir {GROUP}; do sleep 0.1; done\n"
+                f"echo {controllers.replace('+', '-')} >/sys/fs/cgroup/cgroup.subtree_control")
+
+
+def start_hog(pair, prefix=IN_GROUP):
+    hog = cases.start(pair, "cpu_hog", "posts_long_writes_and_sleeps", prefix=prefix)
+    hog.wait_for("ready")
+    return hog
+
+
+def shares_beside(pair):
+    """The percentage of each CPU that an ordinary task gets, while the hog's traffic goes on."""
+    before = pair.client.counters()["tx_packets"]
+    shares = [float(share) for share in pair.server.guest.run(SHARES).stdout.split()]
+    print("shares:", shares)
+    assert len(shares) == 2 and pair.client.counters()["tx_packets"] > before + 100
+    return shares
+
+
+def seconds_charged(guest):
+    return int(guest.run(f"grep usage_usec {GROUP}/cpu.stat").stdout.split()[1]) / 1e6
+
+
+@pytest.mark.parametrize("link_type", LINK_TYPES)
+def test_neighbours_keep_a_third(connect, link_type):
+    pair = connect(link_type)
+    start_hog(pair, prefix="")
+    assert sum(shares_beside(pair)) / 2 > 33
+
+
+@pytest.mark.kernels("6.12", full=["6.1", "debug"])
+def test_cpu_max_limits_the_drivers_work(guest, connect):
+    make_group(guest, "+cpu")
+    pair = connect()
+    start_hog(pair)
+    guest.run(f"echo 5000 100000 >{GROUP}/cpu.max")
+    before = seconds_charged(guest)
+    assert sum(shares_beside(pair)) / 2 > 70
+    assert seconds_charged(guest) - before > 0.05
+
+
+def test_the_threads_keep_to_the_cpuset(guest, connect):
+    make_group(guest, "+cpuset")
+    guest.run(f"echo 1 >{GROUP}/cpuset.cpus")
+    pair = connect()
+    start_hog(pair)
+    shares_beside(pair)
+    assert guest.run("ps -eo comm=,psr= | awk '/^softhca.u/ { print $2 }'").stdout.split() == ["1"]
+
+
+@pytest.mark.kernels("6.12", "debug")
+def test_the_cgroup_can_be_frozen_and_removed(guest, connect):
+    make_group(guest, "+cpu")
+    pair = connect()
+    start_hog(pair).stop()
+    guest.wait_until(f"grep -q 'populated 0' {GROUP}/cgroup.events")
+    start_hog(pair)
+    guest.run(f"echo 1 >{GROUP}/cgroup.freeze")
+    guest.wait_until(f"grep -q 'frozen 1' {GROUP}/cgroup.events")
+    guest.run(f"echo 0 >{GROUP}/cgroup.freeze")

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The threads in which QPs take turns: a pool for each cgroup, and one for kernel consumers. */
+#ifndef SOFTHCA_THREADS_H
+#define SOFTHCA_THREADS_H
+
+#include <linux/list.h>
+#include <linux/types.h>
+
+/* One QP's place in a pool. */
+struct softhca_turn {
+	struct list_head node; /* In its thread's queue. */
+	struct softhca_pool *pool;
+	unsigned int thread; /* The index of the one that it was last queued for. */
+	bool left;
+	void (*take)(struct softhca_turn *turn); /* Called with preemption off. */
+};
+
+int softhca_threads_init(void);
+void softhca_threads_exit(void);
+
+/* These may sleep. A process joins the pool of the cgroup that it is in. */
+int softhca_pool_join(struct softhca_turn *turn, bool for_process);
+void softhca_pool_leave(struct softhca_turn *turn);
+/* These follow in order, each an RCU grace period after the call before. */
+void softhca_turn_cancel(struct softhca_turn *turn);
+void softhca_turn_release(struct softhca_turn *turn);
+
+/* The rest is for any context, with preemption off. A turn is queued only once at a time. */
+
+/* For a thread on another CPU than this, if the pool has one. */
+void softhca_turn_queue(struct softhca_turn *turn);
+/* At the back of the queue that it came from. */
+void softhca_turn_queue_again(struct softhca_turn *turn);
+
+#endif

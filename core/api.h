@@ -130,8 +130,8 @@ void hca_dm_destroy(struct hca_dm* dm);
 int hca_mr_advise(struct hca_pd* pd, uint32_t advice, bool wait, const struct hca_sge* ranges, uint32_t count);
 /* Once this has returned, no page from `first` to `last` is touched until it is read anew. One call at a time. */
 void hca_mirror_forget(struct hca_mirror* mirror, uint64_t first, uint64_t last);
-/* True if the job has been interrupted or is short of memory, and must be run again. Otherwise it is gone. */
-bool hca_page_job_run(struct hca_page_job* job);
+/* -EAGAIN if the job has been interrupted or is short of memory, and must be run again. Otherwise it is gone. */
+int hca_page_job_run(struct hca_page_job* job);
 
 /* ---- Completion queues ---- */
 

@@ -117,12 +117,14 @@ int env_dmabuf_map(struct env_context* context, int fd, uint64_t offset, uint64_
                    struct env_pages* pages);
 void env_dmabuf_unmap(struct env_pages* pages);
 
-/* ---- On-demand paging; all but the first and the last may sleep ---- */
+/* ---- On-demand paging; all but env_page_shift() and env_fault_start() may sleep ---- */
 
 uint32_t env_page_shift(void);
 
 /* From now on, hca_mirror_forget() is called before the calling process loses a page from `first` to `last`. */
 int env_mirror_create(struct hca_mirror* owner, uint64_t first, uint64_t last, struct env_mirror** mirror);
+/* Its region has gone. A job that waits for one of its pages is interrupted. */
+void env_mirror_close(struct env_mirror* mirror);
 void env_mirror_destroy(struct env_mirror* mirror);
 
 enum { ENV_BATCH_PAGES = 64 };
@@ -143,9 +145,11 @@ int env_mirror_read(struct env_mirror* mirror, uint64_t address, uint32_t needed
 bool env_mirror_lock(struct env_mirror* mirror, const struct env_page_batch* batch);
 void env_mirror_unlock(struct env_mirror* mirror);
 
-/* Each has hca_page_job_run() called in a worker. A fault waits for no other job, and starts in a run. */
+/* Each has hca_page_job_run() called in a worker. A fault starts in a run, and waits for no other process. */
 int env_prefetch_start(struct env_mirror* mirror, struct hca_page_job* job);
 int env_fault_start(struct env_mirror* mirror, struct hca_page_job* job);
+/* Starts a prefetch and waits. `outcome` is the job's, or says why the wait ended first: -EINTR, or -EIO on removal. */
+int env_prefetch_wait(struct env_context* context, struct env_mirror* mirror, struct hca_page_job* job, int* outcome);
 
 /* ---- Kernel consumers' requests: translate one, and step to the next, which is null at the chain's end ---- */
 

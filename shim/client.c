@@ -7,6 +7,8 @@
 
 #include <linux/kmod.h>
 
+#include "shim/exec/pager.h"
+
 static int client_add(struct ib_device *ibdev)
 {
 	if (!softhca_is_ours(ibdev))
@@ -25,6 +27,7 @@ static void client_rename(struct ib_device *ibdev, void *data)
 static void client_remove(struct ib_device *ibdev, void *data)
 {
 	WRITE_ONCE(to_device(ibdev)->leaving, true);
+	softhca_pagers_wake_waiters();
 	softhca_debugfs_remove(to_device(ibdev));
 }
 

@@ -6,6 +6,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "shim/exec/doorbell.h"
+#include "shim/exec/pager.h"
 #include "shim/net/net.h"
 
 static bool gso = true;
@@ -85,7 +86,7 @@ static const struct {
 	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
 	{ .init = softhca_threads_init, .exit = softhca_threads_exit },
 	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
-	{ .init = softhca_page_jobs_init, .exit = softhca_page_jobs_exit },
+	{ .init = softhca_pagers_init, .exit = softhca_pagers_exit },
 	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },
 	{ .exit = softhca_train_pages_exit },
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },

@@ -206,13 +206,6 @@ extern struct workqueue_struct *softhca_bh_wq; /* Softirqs, where the kernel off
 int softhca_workqueues_init(void);
 void softhca_workqueues_exit(void);
 
-/* exec/page_jobs.c */
-int softhca_page_jobs_init(void);
-void softhca_page_jobs_exit(void);
-
-/* verbs/mirror.c */
-struct mm_struct *softhca_mirror_mm(struct env_mirror *mirror);
-
 /* client.c */
 int softhca_client_init(void);
 void softhca_client_exit(void);

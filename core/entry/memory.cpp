@@ -108,8 +108,9 @@ int hca_mr_destroy(hca_mr* mr)
 int hca_mr_advise(hca_pd* pd, uint32_t advice, bool wait, const hca_sge* ranges, uint32_t count)
 {
     Errno error = advice <= HCA_PREFETCH_NO_FAULT ? Errno::kOk : Errno::kNotSupported;
+    const Advice given{static_cast<hca_advice>(min<u32>(advice, HCA_PREFETCH_NO_FAULT)), wait, pd->owner()};
     for (u32 i = 0; i < count && error == Errno::kOk; ++i)
-        error = advise(pd->device.shared.keys, pd->id(), static_cast<hca_advice>(advice), wait, ranges[i]);
+        error = advise(pd->device.shared.keys, pd->id(), given, ranges[i]);
     return to_c(error);
 }
 
@@ -118,7 +119,7 @@ void hca_mirror_forget(hca_mirror* mirror, uint64_t first, uint64_t last)
     static_cast<Mirror*>(mirror)->forget(first, last);
 }
 
-bool hca_page_job_run(hca_page_job* job)
+int hca_page_job_run(hca_page_job* job)
 {
-    return static_cast<PageJob*>(job)->run();
+    return to_c(static_cast<PageJob*>(job)->run());
 }

@@ -67,7 +67,7 @@ Errno Mirror::enter_pages(u64 first, const env_page_batch& batch, Intent intent)
     }
 }
 
-Errno Mirror::fetch_all(Fetch fetch)
+Errno Mirror::fetch_all(Fetch& fetch)
 {
     while (fetch.pages.first <= fetch.pages.last && !closed())
         fetch.pages.first = TRY_GET(fetch_some(fetch));

@@ -55,8 +55,12 @@ public:
     u32 page_shift() const { return page_shift_; }
     env_mirror* source() const { return source_; }
     u32 users() const { return users_.load(std::memory_order_relaxed); }
-    // Its region has gone, so fetches that are under way may as well stop.
-    void close() { closed_ = true; }
+    // Its region has gone, so fetches that are under way are stopped.
+    void close()
+    {
+        closed_ = true;
+        env_mirror_close(source_);
+    }
     bool closed() const { return closed_; }
 
     // ---- For a run. What find() returns may be used until leave() ----
@@ -74,7 +78,8 @@ public:
 
     // Brings in the first of the pages, and some that follow it. Returns the next that it has not dealt with.
     Result<u64> fetch_some(const Fetch& fetch);
-    Errno fetch_all(Fetch fetch);
+    // After a failure, `fetch` has the pages that remain.
+    Errno fetch_all(Fetch& fetch);
     // See hca_mirror_forget().
     void forget(u64 first_address, u64 last_address);
 

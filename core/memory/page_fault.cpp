@@ -21,7 +21,16 @@ Errno PageJob::prefetch(Mirror& mirror, const Fetch& fetch)
     return Errno::kOk;
 }
 
-bool PageJob::run()
+Errno PageJob::prefetch_and_wait(env_context* caller, Mirror& mirror, const Fetch& fetch)
+{
+    auto job = TRY_GET(make<PageJob>(mirror, fetch, nullptr));
+    int outcome = 0;
+    TRY(from_env(env_prefetch_wait(caller, mirror.source(), job.get(), &outcome)));
+    (void)job.release();
+    return from_env(outcome);
+}
+
+Errno PageJob::run()
 {
     Errno error = Errno::kOk;
     if (!is_fault_)
@@ -30,11 +39,13 @@ bool PageJob::run()
         error = mirror_->fetch_some(fetch_).error();
     if (is_fault_ && (error == Errno::kInterrupted || error == Errno::kNoMemory)) {
         fetch_.pages.last = fetch_.pages.first;  // The trouble may lie in a page that the QP will never need.
-        return true;
+        return Errno::kAgain;
     }
+    if (error == Errno::kInterrupted || error == Errno::kAgain)
+        return Errno::kAgain;
     mirror_ = {};
     finish(error == Errno::kOk ? Outcome::kPresent : Outcome::kUnmappable);
-    return false;
+    return error;
 }
 
 bool PageJob::is_wanted()

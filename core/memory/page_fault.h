@@ -10,7 +10,7 @@ struct hca_page_job {};
 
 namespace softhca {
 
-// Nothing waits for a job, since its fault may never resolve. It can outlast its QP, its region and its device.
+// No teardown waits for a job, since its fault may never resolve. It can outlast its QP, its region and its device.
 class PageJob : public Allocated, public hca_page_job {
 public:
     enum class Outcome : u8 { kPending, kPresent, kUnmappable };
@@ -22,9 +22,10 @@ public:
 
     // Fetches in the background, as far as that goes well.
     static Errno prefetch(Mirror& mirror, const Fetch& fetch);
+    static Errno prefetch_and_wait(env_context* caller, Mirror& mirror, const Fetch& fetch);
 
     // See hca_page_job_run().
-    bool run();
+    Errno run();
 
     // ---- For the waiter. Once it has had an outcome, or has abandoned the job, that is gone ----
 

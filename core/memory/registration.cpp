@@ -31,17 +31,17 @@ Result<MirrorRef> find_pages(const Region& region, PdNumber pd, const Sge& range
 
 }  // namespace
 
-Errno advise(KeyTable& keys, PdNumber pd, hca_advice advice, bool wait, const Sge& range)
+Errno advise(KeyTable& keys, PdNumber pd, const Advice& advice, const Sge& range)
 {
     Region* region = keys.hold(Key{range.key});
     if (region == nullptr)
         return Errno::kNoEntry;
-    Fetch fetch{.intent = Intent{advice == HCA_PREFETCH_WRITE}, .faults = advice != HCA_PREFETCH_NO_FAULT};
+    Fetch fetch{.intent = Intent{advice.kind == HCA_PREFETCH_WRITE}, .faults = advice.kind != HCA_PREFETCH_NO_FAULT};
     Result<MirrorRef> mirror = find_pages(*region, pd, range, fetch);
     region->release();
     if (!mirror || range.length == 0)
         return mirror.error();
-    return wait ? (*mirror)->fetch_all(fetch) : PageJob::prefetch(*mirror->get(), fetch);
+    return advice.waits ? PageJob::prefetch_and_wait(advice.giver, *mirror->get(), fetch) : PageJob::prefetch(*mirror->get(), fetch);
 }
 
 Errno Registration::reserve(PdNumber pd, RegionKind kind)

@@ -43,7 +43,13 @@ private:
     Backing backing_;
 };
 
+struct Advice {
+    hca_advice kind;
+    bool waits;
+    env_context* giver;
+};
+
 // See hca_mr_advise(). This is for one range.
-Errno advise(KeyTable& keys, PdNumber pd, hca_advice advice, bool wait, const Sge& range);
+Errno advise(KeyTable& keys, PdNumber pd, const Advice& advice, const Sge& range);
 
 }  // namespace softhca

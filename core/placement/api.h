@@ -17,6 +17,9 @@ enum {
     HCA_LONGEST_STALL_MS = 4,
     /* The priority of the threads that run processes' QPs. An ordinary task beside one gets 39% of the CPU. */
     HCA_SHARING_NICE = -2,
+    /* How many of one address space's page jobs are served at once, and how many of those may be advice. */
+    HCA_PAGE_WORKERS = 16,
+    HCA_PREFETCH_WORKERS = 4,
     HCA_MOST_INBOX_BYTES = 8 << 20,
     /* How much of a QP's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,

@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 
 #include "support/process.h"
 
@@ -15,24 +14,13 @@ namespace {
 
 // `in_use` are the device's already, such as the management layer's.
 template <typename Make>
-void fill_up(int limit, int in_use, Make make)
+void fill_up(int limit, long in_use, Make make)
 {
     std::vector<decltype(own(make()))> made;
     while (auto* object = make())
         made.push_back(own(object));
     CHECK_EQ(errno, ENOMEM);
     CHECK_EQ(made.size(), limit - in_use);
-}
-
-int live(const Device& device, const std::string& kind)
-{
-    std::ifstream objects{std::string{"/sys/kernel/debug/softhca/"} + device.context()->device->name + "/objects"};
-    std::string name;
-    for (int count = 0; objects >> name >> count;) {
-        if (name == kind)
-            return count;
-    }
-    fail("the device does not count " + kind);
 }
 
 ibv_qp* try_qp(const Device& device, const Cq& cq, const ibv_qp_cap& caps, ibv_qp_type type = IBV_QPT_RC)
@@ -115,13 +103,13 @@ CASE(counts)
     const Buffer buffer{device, 1};
     const Cq cq{device};
     ibv_ah_attr path = device.path_to(devices.client.gid());
-    fill_up(limits.max_pd, live(device, "pd"), [&] { return ibv_alloc_pd(device.context()); });
-    fill_up(limits.max_cq, live(device, "cq"), [&] { return ibv_create_cq(device.context(), 1, nullptr, nullptr, 0); });
+    fill_up(limits.max_pd, object_count(device, "pd"), [&] { return ibv_alloc_pd(device.context()); });
+    fill_up(limits.max_cq, object_count(device, "cq"), [&] { return ibv_create_cq(device.context(), 1, nullptr, nullptr, 0); });
     fill_up(limits.max_srq, 0, [&] { return try_srq(device, 1, 1); });
     fill_up(limits.max_qp, 0, [&] { return try_qp(device, cq, {1, 1, 1, 1}); });
     fill_up(limits.max_ah, 0, [&] { return ibv_create_ah(device.pd(), &path); });
     fill_up(limits.max_mw, 0, [&] { return ibv_alloc_mw(device.pd(), IBV_MW_TYPE_1); });
-    fill_up(limits.max_mr, live(device, "mr"), [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), 1, 0); });
+    fill_up(limits.max_mr, object_count(device, "mr"), [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), 1, 0); });
 }
 
 CASE(memory_grows_linearly_with_qps)

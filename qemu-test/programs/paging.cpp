@@ -2,13 +2,9 @@
 // On-demand regions: every verb on them, what they cost, and how they follow the process's memory.
 #include "paging.h"
 
-#include <dlfcn.h>
-#include <linux/userfaultfd.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -69,52 +65,6 @@ struct Probe {
     static constexpr uint32_t kLength = 3 * kPage;
     Buffer region, local;
     Link link;
-};
-
-size_t resident_pages(std::span<uint8_t> pages)
-{
-    std::vector<unsigned char> states(pages.size() / kPage);
-    must(mincore(pages.data(), pages.size(), states.data()));
-    return std::count(states.begin(), states.end(), 1);
-}
-
-// Few providers pass ibv_advise_mr() on, so this is the command that they would make.
-int advise(const Device& device, ibv_advise_mr_advice advice, uint32_t flags, ibv_sge range)
-{
-    using Command = int(ibv_pd*, ibv_advise_mr_advice, uint32_t, ibv_sge*, uint32_t);
-    return reinterpret_cast<Command*>(must(dlsym(RTLD_DEFAULT, "ibv_cmd_advise_mr")))(device.pd(), advice, flags,
-                                                                                      &range, 1);
-}
-
-// Pages whose faults wait for this process to answer them.
-class Withheld {
-public:
-    explicit Withheld(std::span<uint8_t> pages)
-        : file_(static_cast<int>(syscall(SYS_userfaultfd, 0))), range_{reinterpret_cast<uintptr_t>(pages.data()),
-                                                                       pages.size()}
-    {
-        uffdio_api api{.api = UFFD_API};
-        uffdio_register missing{.range = range_, .mode = UFFDIO_REGISTER_MODE_MISSING};
-        must(ioctl(file_, UFFDIO_API, &api));
-        must(ioctl(file_, UFFDIO_REGISTER, &missing));
-    }
-    Withheld(const Withheld&) = delete;
-    ~Withheld() { close(file_); }
-
-    void await_fault() const
-    {
-        uffd_msg fault;
-        CHECK_EQ(::read(file_, &fault, sizeof(fault)), sizeof(fault));
-    }
-    void supply() const
-    {
-        uffdio_zeropage zeros{.range = range_};
-        must(ioctl(file_, UFFDIO_ZEROPAGE, &zeros));
-    }
-
-private:
-    int file_;
-    uffdio_range range_;
 };
 
 template <typename Action>

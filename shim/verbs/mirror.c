@@ -13,20 +13,18 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "shim/exec/pager.h"
+
 struct env_mirror {
 	struct mmu_interval_notifier notifier;
 	struct mutex lock; /* Guards the notifier's sequence number, and the core's page table. */
 	struct hca_mirror *core;
+	struct softhca_pager_client client;
 };
 
 u32 env_page_shift(void)
 {
 	return PAGE_SHIFT;
-}
-
-struct mm_struct *softhca_mirror_mm(struct env_mirror *mirror)
-{
-	return mirror->notifier.mm;
 }
 
 static bool invalidate(struct mmu_interval_notifier *notifier,
@@ -54,20 +52,33 @@ int env_mirror_create(struct hca_mirror *core, u64 first, u64 last, struct env_m
 		return -ENOMEM;
 	mirror->core = core;
 	mutex_init(&mirror->lock);
+	err = softhca_pager_attach(&mirror->client);
+	if (err)
+		goto free;
 	/* The length of the whole address space would wrap. */
 	err = mmu_interval_notifier_insert(&mirror->notifier, current->mm, first,
 					   min(last - first, U64_MAX - 1) + 1, &notifier_ops);
-	if (err) {
-		kfree(mirror);
-		return err;
-	}
+	if (err)
+		goto detach;
 	*made = mirror;
 	return 0;
+
+detach:
+	softhca_pager_detach(&mirror->client);
+free:
+	kfree(mirror);
+	return err;
+}
+
+void env_mirror_close(struct env_mirror *mirror)
+{
+	softhca_pager_cancel(&mirror->client);
 }
 
 void env_mirror_destroy(struct env_mirror *mirror)
 {
 	mmu_interval_notifier_remove(&mirror->notifier);
+	softhca_pager_detach(&mirror->client);
 	kfree(mirror);
 }
 
@@ -83,8 +94,10 @@ static int find_pages(struct mm_struct *mm, u64 address, u32 end, unsigned int f
 		return 0;
 	if (mmap_read_lock_killable(mm))
 		return -EINTR;
-	got = get_user_pages_remote(mm, address + batch->count * PAGE_SIZE, end - batch->count,
-				    flags, pages, &locked);
+	/* After a signal, the pager may have let go of the address space. */
+	got = fatal_signal_pending(current) ? -EINTR :
+		get_user_pages_remote(mm, address + batch->count * PAGE_SIZE, end - batch->count, flags,
+				      pages, &locked);
 	if (locked)
 		mmap_read_unlock(mm);
 	for (i = 0; i < got; i++) {
@@ -104,14 +117,14 @@ int env_mirror_read(struct env_mirror *mirror, u64 address, u32 needed, u32 most
 	int err;
 
 	/* An address with a tag would find a page, whose notifier names the address without. */
-	if (address >= mm->task_size || !mmget_not_zero(mm))
+	if (address >= mm->task_size || !softhca_pager_enter(mirror->client.pager))
 		return -EFAULT;
 	batch->count = 0;
 	batch->sequence = mmu_interval_read_begin(&mirror->notifier);
 	err = find_pages(mm, address, needed, flags, batch);
 	if (!err)
 		find_pages(mm, address, most, flags | FOLL_NOFAULT, batch);
-	mmput(mm);
+	softhca_pager_exit(mirror->client.pager);
 	cond_resched();
 
 	if (batch->count)
@@ -131,4 +144,21 @@ bool env_mirror_lock(struct env_mirror *mirror, const struct env_page_batch *bat
 void env_mirror_unlock(struct env_mirror *mirror)
 {
 	mutex_unlock(&mirror->lock);
+}
+
+int env_fault_start(struct env_mirror *mirror, struct hca_page_job *job)
+{
+	return softhca_pager_fault(&mirror->client, job);
+}
+
+int env_prefetch_start(struct env_mirror *mirror, struct hca_page_job *job)
+{
+	return softhca_pager_prefetch(&mirror->client, job);
+}
+
+int env_prefetch_wait(struct env_context *context, struct env_mirror *mirror,
+		      struct hca_page_job *job, int *outcome)
+{
+	return softhca_pager_prefetch_and_wait(&mirror->client, job,
+					       to_device(context->ibucontext.device), outcome);
 }

@@ -121,6 +121,7 @@ int env_mirror_create(hca_mirror* /*owner*/, uint64_t /*first*/, uint64_t /*last
 {
     return 0;
 }
+void env_mirror_close(env_mirror* /*mirror*/) {}
 void env_mirror_destroy(env_mirror* /*mirror*/) {}
 int env_mirror_read(env_mirror* /*mirror*/, uint64_t address, uint32_t /*needed*/, uint32_t most, bool /*writing*/,
                     env_page_batch* batch)
@@ -137,6 +138,11 @@ void env_mirror_unlock(env_mirror* /*mirror*/) {}
 int env_prefetch_start(env_mirror* /*mirror*/, hca_page_job* /*job*/)
 {
     std::abort();
+}
+int env_prefetch_wait(env_context* /*context*/, env_mirror* /*mirror*/, hca_page_job* job, int* outcome)
+{
+    *outcome = hca_page_job_run(job);
+    return 0;
 }
 int env_fault_start(env_mirror* /*mirror*/, hca_page_job* /*job*/)
 {

@@ -21,7 +21,7 @@ void lock_mirror()
 void run_later(hca_page_job* job, Time delay)
 {
     World::current()->after(delay, [job] {
-        if (hca_page_job_run(job))
+        if (hca_page_job_run(job) == -EAGAIN)
             run_later(job, kInterruptedAfter);
         else
             std::erase(kernel().paging.jobs, job);
@@ -75,7 +75,7 @@ void Paging::drain()
 {
     after_read = nullptr;
     for (hca_page_job* job : std::exchange(jobs, {}))
-        require(!hca_page_job_run(job), "a job went on after its QP and its region had gone");
+        require(hca_page_job_run(job) != -EAGAIN, "a job went on after its QP and its region had gone");
 }
 
 }  // namespace sim
@@ -94,6 +94,11 @@ int env_mirror_create(hca_mirror* owner, uint64_t first, uint64_t last, env_mirr
         return -ENOMEM;
     *mirror = kernel().paging.mirrors.emplace_back(new env_mirror{owner, first, last});
     return 0;
+}
+
+void env_mirror_close(env_mirror* /*mirror*/)
+{
+    kernel().check_may_sleep("closing a mirror");
 }
 
 void env_mirror_destroy(env_mirror* mirror)
@@ -140,6 +145,17 @@ void env_mirror_unlock(env_mirror* /*mirror*/)
 int env_prefetch_start(env_mirror* /*mirror*/, hca_page_job* job)
 {
     kernel().check_may_sleep("starting a prefetch");
+    return start(job);
+}
+
+// Time stands still during a verb, so a caller whose page is stuck is killed at once.
+int env_prefetch_wait(env_context* /*context*/, env_mirror* /*mirror*/, hca_page_job* job, int* outcome)
+{
+    kernel().check_may_sleep("waiting for a prefetch");
+    *outcome = hca_page_job_run(job);
+    if (*outcome != -EAGAIN)
+        return 0;
+    *outcome = -EINTR;
     return start(job);
 }
 

@@ -222,6 +222,19 @@ TEST_P(EveryFormat, AdviceSavesFaults)
     }
 }
 
+TEST_P(EveryFormat, AnInterruptedPrefetchGoesOn)
+{
+    Pair pair{format()};
+    const Region& target = on_demand(pair.server, 100 * kPageBytes);
+    kernel().paging.stuck.insert(*std::next(kernel().paging.evicted.begin(), 70));
+    EXPECT_EQ(advise(pair.server, target.sge(), HCA_PREFETCH_WRITE, false), 0);
+    World::current()->run_for(250 * kMillisecond);
+    EXPECT_FALSE(kernel().paging.evicted.empty());
+    kernel().paging.stuck.clear();
+    pair.run_until_idle();
+    EXPECT_TRUE(kernel().paging.evicted.empty());
+}
+
 TEST_P(EveryFormat, AdviceWithoutFaultsTakesWhatTheProcessHas)
 {
     Pair pair{format()};

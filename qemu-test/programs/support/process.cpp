@@ -55,4 +55,15 @@ long kib_in(const std::string& file, const std::string& name)
     fail(file + " has no " + name);
 }
 
+long object_count(const Device& device, const std::string& kind)
+{
+    std::ifstream objects{std::string{"/sys/kernel/debug/softhca/"} + device.context()->device->name + "/objects"};
+    std::string name;
+    for (long count = 0; objects >> name >> count;) {
+        if (name == kind)
+            return count;
+    }
+    fail("the device does not count " + kind);
+}
+
 }  // namespace support

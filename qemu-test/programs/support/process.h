@@ -19,5 +19,7 @@ int status_of(pid_t child);
 
 // A line of a file like /proc/meminfo, by its name without the colon.
 long kib_in(const std::string& file, const std::string& name);
+// A line of the device's `objects` in debugfs, such as "qp".
+long object_count(const Device& device, const std::string& kind);
 
 }  // namespace support

@@ -16,9 +16,13 @@ constexpr u32 kMaxMtu = 4096;
 // QPNs come from a range larger than the quota, so that a number rests before it is used again.
 constexpr u32 kFirstQpn = 16;
 constexpr u32 kQpnEnd = 1U << 19;
-// PDs, CQs and SRQs are numbered from 1 to their quota.
+// PDs, CQs and SRQs are numbered from 1 to their quota, and beyond that from the reserve.
 // Address handles are numbered from 1 to less than this.
 constexpr u32 kAhNumberEnd = 1U << 17;
+
+// Once a quota has been used up, kernel consumers can have this many more.
+constexpr u32 kKernelReserve = 1024;
+constexpr u32 kKernelRegionReserve = 16 * kKernelReserve;
 
 // Device memory is counted in these.
 constexpr u32 kDeviceMemoryUnit = 64;

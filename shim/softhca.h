@@ -49,6 +49,7 @@ struct softhca_device {
 	struct softhca_counters __percpu *counters;
 	u64 port_counters_cleared_at[PORT_COUNTERS];
 	atomic_t backlog; /* Bytes in all the gates' inboxes. */
+	atomic_t parked; /* Those of them that wait for a page. */
 
 	struct net_device *netdev;
 	struct net_device *real_netdev; /* The one beneath a VLAN, or else `netdev`. */

@@ -17,12 +17,12 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
     TRY(device->pds.init(1, limits.max_pd + 1, limits.max_pd));
     TRY(device->cqs.init(1, limits.max_cq + 1, limits.max_cq));
     TRY(device->srqs.init(1, limits.max_srq + 1, limits.max_srq));
-    TRY(device->qps.init(kFirstQpn, kQpnEnd, limits.max_qp));
+    TRY(device->qps.init(kFirstQpn, kQpnEnd - kKernelReserve, limits.max_qp));
     TRY(device->gsi_qps.init(kGsiQpn, kGsiQpn + 1, 1));
     if (const u32 most = limits.max_dm_bytes / kDeviceMemoryUnit; most != 0)
         TRY(device->dms.init(1, most + 1, most));
     // QP1 needs address handles even where a process can have none.
-    TRY(device->ahs.init(1, kAhNumberEnd, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah, Sleep::kForbidden));
+    TRY(device->ahs.init(1, kAhNumberEnd - kKernelReserve, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah, Sleep::kForbidden));
     return device;
 }
 
@@ -35,7 +35,7 @@ Result<Owned<hca_context>> create_context(hca_device& device, env_context* owner
 
 Result<Owned<hca_pd>> create_pd(hca_device& device, Context* context, Call call)
 {
-    auto pd = TRY_GET(make_numbered<hca_pd>(device, device.pds));
+    auto pd = TRY_GET(make_numbered<hca_pd>(device, device.pds.take(context == nullptr)));
     pd->context = context;
     if (context != nullptr)
         TRY(context->announce_pd(pd->number.value(), call));
@@ -46,8 +46,9 @@ Result<Owned<hca_pd>> create_pd(hca_device& device, Context* context, Call call)
 Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, Sleep sleep, env_call* call)
 {
     hca_device& device = pd.device;
-    auto made = TRY_GET(sleep == Sleep::kAllowed ? make_numbered<hca_ah>(device, device.ahs)
-                                                 : make_numbered<hca_ah, Sleep::kForbidden>(device, device.ahs));
+    Result<Number> number = device.ahs.take(call == nullptr);
+    auto made = TRY_GET(sleep == Sleep::kAllowed ? make_numbered<hca_ah>(device, std::move(number))
+                                                 : make_numbered<hca_ah, Sleep::kForbidden>(device, std::move(number)));
     hca_ah& ah = *made;
     ah.address = {av, pd.id()};
     if (pd.context != nullptr && call != nullptr)

@@ -13,7 +13,7 @@ Result<Owned<hca_dm>> create_memory(hca_device& device, Context& context, u64 by
         return Errno::kNotSupported;
     if (bytes == 0 || bytes > most)
         return Errno::kInvalid;
-    auto dm = TRY_GET(make_numbered<hca_dm>(device, device.dms));
+    auto dm = TRY_GET(make_numbered<hca_dm>(device, device.dms.take()));
     dm->bytes = bytes;
     dm->charged = round_up<u32>(bytes, kDeviceMemoryUnit);
     if ((device.dm_bytes += dm->charged) > most)

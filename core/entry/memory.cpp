@@ -10,7 +10,7 @@ namespace {
 template <typename Prepare>
 Result<Owned<hca_mr>> create(hca_pd& pd, Prepare prepare)
 {
-    auto mr = TRY_GET(make<hca_mr>(pd.device.shared.keys));
+    auto mr = TRY_GET(make<hca_mr>(pd.device.shared.keys, pd.context == nullptr));
     TRY(prepare(*mr));
     return mr;
 }

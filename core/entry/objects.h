@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/api.h"
-#include "core/base/number_pool.h"
+#include "core/entry/quota.h"
 #include "core/memory/registration.h"
 #include "core/placement/poller_trial.h"
 #include "core/qp/qp.h"
@@ -36,7 +36,8 @@ struct hca_device : softhca::Allocated {
     softhca::Device shared;
     softhca::roce::Fabric roce;
     softhca::Fabric* fabric = &roce;
-    softhca::NumberPool pds, ahs, cqs, srqs, qps, gsi_qps, dms;
+    softhca::Quota pds, ahs, cqs, srqs, qps;
+    softhca::NumberPool gsi_qps, dms;
     std::atomic<softhca::u32> dm_bytes = 0;
     std::atomic<softhca::u64> qp_serials = 0;
 };
@@ -90,9 +91,9 @@ int finish_post(Errno error, const Wr* stopped_at, const Wr** bad)
 }
 
 template <typename T, Sleep kSleep = Sleep::kAllowed, typename... Arguments>
-Result<Owned<T>> make_numbered(hca_device& device, NumberPool& pool, Arguments&&... arguments)
+Result<Owned<T>> make_numbered(hca_device& device, Result<Number> taken, Arguments&&... arguments)
 {
-    auto number = TRY_GET(pool.take());
+    auto number = TRY_GET(std::move(taken));
     return make<T, kSleep>(device, std::move(number), std::forward<Arguments>(arguments)...);
 }
 
@@ -115,7 +116,7 @@ struct hca_ah : softhca::Numbered {
 };
 
 struct hca_mr : softhca::Allocated {
-    explicit hca_mr(softhca::KeyTable& keys) : registration(keys) {}
+    hca_mr(softhca::KeyTable& keys, bool for_kernel) : registration(keys, for_kernel) {}
 
     softhca::Owned<softhca::QueueMemory> queue_memory;
     softhca::Registration registration;

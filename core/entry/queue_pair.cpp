@@ -63,7 +63,8 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
     TRY(settle(given, *type));
     hca_device& device = *given.device;
     TRY(device.shared.faults.verb(Site::kCreateQp, {.type = type->type}));
-    auto number = TRY_GET((given.type == HCA_QP_GSI ? device.gsi_qps : device.qps).take());
+    const bool for_kernel = given.pd != nullptr && given.pd->context == nullptr;
+    auto number = TRY_GET(given.type == HCA_QP_GSI ? device.gsi_qps.take() : device.qps.take(for_kernel));
 
     SharedReceiveQueue* srq = given.srq != nullptr ? &given.srq->queue : nullptr;
     QpSpec spec{

@@ -11,7 +11,7 @@ Result<Owned<hca_cq>> create_cq(hca_device& device, Context* context, CqSpec& sp
     if ((spec.flags & ~(context != nullptr ? device.shared.limits.cq_flags : 0)) != 0)
         return Errno::kNotSupported;
     TRY(device.shared.faults.verb(Site::kCreateCq));
-    auto cq = TRY_GET(make_numbered<hca_cq>(device, device.cqs));
+    auto cq = TRY_GET(make_numbered<hca_cq>(device, device.cqs.take(context == nullptr)));
     spec.number = cq->number.value();
     cq->queue = TRY_GET(factory_for(device, context).create_cq(spec));
     return cq;
@@ -22,7 +22,7 @@ Result<Owned<hca_srq>> create_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec)
     hca_device& device = pd.device;
     if (device.shared.limits.max_srq == 0)
         return Errno::kNotSupported;
-    auto srq = TRY_GET(make_numbered<hca_srq>(device, device.srqs, owner, pd.id()));
+    auto srq = TRY_GET(make_numbered<hca_srq>(device, device.srqs.take(pd.context == nullptr), owner, pd.id()));
     spec.number = srq->number.value();
     TRY(srq->queue.create(factory_for(device, pd.context), spec));
     return srq;

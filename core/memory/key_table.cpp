@@ -154,24 +154,26 @@ void KeyTable::retire(Region& region)
     region.parent = std::exchange(spares_, &region);
 }
 
-Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, PageLists* page_lists)
+Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, bool for_kernel, PageLists* page_lists)
 {
-    static_assert(kCoreLimits.max_mr + kCoreLimits.max_mw < kSlots);
+    static_assert(kCoreLimits.max_mr + kCoreLimits.max_mw + 2 * kKernelRegionReserve < kSlots);
     auto fresh = TRY_GET(make<Region>());
 
     Region* region = nullptr;
+    bool from_reserve = false;
     {
         const Guard guard{lock_};
         const Quota quota = quota_of(kind);
-        if (quota.used == quota.most)
+        if (quota.used >= quota.most + (for_kernel ? kKernelRegionReserve : 0))
             return Errno::kNoMemory;
+        from_reserve = quota.used >= quota.most;
         ++quota.used;
         region = spares_ != nullptr ? take_spare() : fresh.release();
         region->kind = kind;
     }
 
     // Until it has a PD, a work request that stumbles on the region can do nothing with it.
-    Result<Key> key = place(*region);
+    Result<Key> key = place(*region, from_reserve);
     const Guard guard{lock_};
     if (!key) {
         retire(*region);
@@ -184,11 +186,13 @@ Result<Region*> KeyTable::create(RegionKind kind, PdNumber pd, PageLists* page_l
 }
 
 // The quotas leave a slot vacant, and an odd stride visits them all. No key is zero, which callers use for "none".
-Result<Key> KeyTable::place(Region& region)
+// If a provider knows only the first slots, its quota may need them all, so the reserve takes the same number beyond.
+Result<Key> KeyTable::place(Region& region, bool from_reserve)
 {
+    const u32 base = from_reserve && index_end_ < kSlots ? index_end_ : 0;
     const u32 stride = env_random() | 1;
     for (u32 index = env_random();; index += stride) {
-        index &= index_end_ - 1;
+        index = base + (index & (index_end_ - 1));
         TRY(directory_.prepare(index, Sleep::kAllowed));
         if (directory_.find(index) == nullptr && directory_.store_if_vacant(index, &region))
             return Key{index << 8 | (1 + env_random() % 255)};

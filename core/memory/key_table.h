@@ -40,7 +40,7 @@ public:
     // ---- Verbs, which may sleep ----
 
     // The region starts closed.
-    Result<Region*> create(RegionKind kind, PdNumber pd, PageLists* page_lists = nullptr);
+    Result<Region*> create(RegionKind kind, PdNumber pd, bool for_kernel, PageLists* page_lists);
     // Opens a fixed region, or changes one.
     Errno assign(Region& region, PdNumber pd, u32 access, const Mapping& mapping);
     Errno destroy(Region& region);
@@ -62,7 +62,7 @@ private:
     Quota quota_of(RegionKind kind);
     Region* take_spare();
     void retire(Region& region);
-    Result<Key> place(Region& region);
+    Result<Key> place(Region& region, bool from_reserve);
     template <typename Change>
     Errno change_when_unheld(Region& region, Change change);
     Region* find_for_change(const Accessor& accessor, Key key, KeyRefusal& why) const;

@@ -46,7 +46,7 @@ Errno advise(KeyTable& keys, PdNumber pd, const Advice& advice, const Sge& range
 
 Errno Registration::reserve(PdNumber pd, RegionKind kind)
 {
-    region_ = TRY_GET(keys_.create(kind, pd, &page_lists_));
+    region_ = TRY_GET(keys_.create(kind, pd, for_kernel_, &page_lists_));
     key_ = region_->key;
     return Errno::kOk;
 }

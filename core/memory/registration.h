@@ -9,7 +9,7 @@ namespace softhca {
 
 class Registration : public Allocated {
 public:
-    explicit Registration(KeyTable& keys) : keys_(keys) {}
+    Registration(KeyTable& keys, bool for_kernel) : keys_(keys), for_kernel_(for_kernel) {}
     ~Registration() { INVARIANT(withdraw() == Errno::kOk); }
 
     // One of these comes first.
@@ -32,6 +32,7 @@ private:
     Errno back_and_assign(PdNumber pd, const hca_mr_spec& spec);
 
     KeyTable& keys_;
+    const bool for_kernel_;
     Region* region_ = nullptr;
     Key key_{};
     PageLists page_lists_;

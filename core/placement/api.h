@@ -21,6 +21,8 @@ enum {
     HCA_PAGE_WORKERS = 16,
     HCA_PREFETCH_WORKERS = 4,
     HCA_MOST_INBOX_BYTES = 8 << 20,
+    /* How much may wait in all of a device's inboxes for pages of on-demand regions. */
+    HCA_MOST_PARKED_BYTES = 32 << 20,
     /* How much of a QP's traffic may wait in the network's queues. */
     HCA_MOST_QUEUED_BYTES = 4 << 20,
 };
@@ -49,11 +51,14 @@ struct hca_run_history {
 /* Bytes count as the memory that they take. */
 struct hca_load {
     uint32_t inbox_bytes;  /* Waiting for this QP. */
-    uint32_t device_bytes; /* Waiting for any QP of the device. */
+    uint32_t device_bytes; /* Waiting for any QP of the device, and not for a page. */
     bool has_thread;       /* Whether the QP is queued for its thread, or running there. */
 };
 
 void hca_run_history_init(struct hca_run_history* history);
+
+/* Whether a QP that waits for a page, with `inbox_bytes` parked, may have more. `device_bytes` are all that are parked. */
+bool hca_may_park(uint32_t inbox_bytes, uint32_t device_bytes);
 
 /* An arrival of `bytes` is in the inbox, behind `bytes_ahead` of others. */
 struct hca_run_plan hca_place_arrival(struct hca_run_history* history, struct hca_load load, uint32_t bytes,

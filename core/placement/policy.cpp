@@ -63,6 +63,12 @@ void hca_run_history_init(hca_run_history* history)
     *history = {.backoff = kLeastBackoff, .next_backoff = kLeastBackoff};
 }
 
+// Choudhury and Hahne's dynamic threshold: no QP has more than is left, so some is left for a newcomer.
+bool hca_may_park(uint32_t inbox_bytes, uint32_t device_bytes)
+{
+    return u64{inbox_bytes} + device_bytes < HCA_MOST_PARKED_BYTES;
+}
+
 hca_run_plan hca_place_arrival(hca_run_history* history, hca_load load, uint32_t bytes, uint32_t bytes_ahead)
 {
     if (load.has_thread && claim_overdue_run(*history)) [[unlikely]]

@@ -2,7 +2,9 @@
 /* The gate's lock, inbox, timer and lifetime. placement.c runs it in one context or another. */
 #include "shim/exec/gate.h"
 
+#include <linux/memcontrol.h>
 #include <linux/percpu.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 struct scratch {
@@ -14,11 +16,19 @@ static struct workqueue_struct *releases;
 static struct kmem_cache *gates;
 static LLIST_HEAD(closed);
 
+static bool is_full(struct env_qp *gate)
+{
+	u32 backlog = atomic_read(&gate->backlog);
+
+	return backlog >= HCA_MOST_INBOX_BYTES ||
+	       (READ_ONCE(gate->parked) && !hca_may_park(backlog, atomic_read(&gate->dev->parked)));
+}
+
 u32 softhca_gate_accept(struct env_qp *gate, struct sk_buff *skb)
 {
 	u32 backlog;
 
-	if (unlikely(atomic_read(&gate->backlog) >= HCA_MOST_INBOX_BYTES)) {
+	if (unlikely(is_full(gate))) {
 		softhca_drop(gate->dev, skb, hca_rx_drop_queue_full);
 		return 0;
 	}
@@ -38,6 +48,7 @@ static struct sk_buff *take_arrival(struct env_qp *gate)
 		return NULL;
 	skb = llist_entry(gate->arrivals, struct sk_buff, ll_node);
 	gate->arrivals = gate->arrivals->next;
+	gate->put_back = false;
 	skb_mark_not_on_list(skb);
 	atomic_sub(skb->truesize, &gate->backlog);
 	atomic_sub(skb->truesize, &gate->dev->backlog);
@@ -69,6 +80,7 @@ void env_receive_later(struct env_qp *gate, u32 begin)
 	atomic_add(skb->truesize, &gate->dev->backlog);
 	skb->ll_node.next = gate->arrivals;
 	gate->arrivals = &skb->ll_node;
+	gate->put_back = true;
 	gate->reading = NULL;
 }
 
@@ -116,10 +128,28 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+static void set_parked(struct env_qp *gate, u32 bytes)
+{
+	atomic_add(bytes - gate->parked, &gate->dev->parked);
+	WRITE_ONCE(gate->parked, bytes);
+}
+
+/* After a run that has put an arrival back, or that follows one. */
+static void count_parked(struct env_qp *gate)
+{
+	struct sk_buff *skb;
+
+	if (gate->put_back && !gate->parked && !hca_may_park(0, atomic_read(&gate->dev->parked)))
+		while ((skb = take_arrival(gate)))
+			softhca_drop(gate->dev, skb, hca_rx_drop_queue_full);
+	set_parked(gate, gate->put_back ? atomic_read(&gate->backlog) : 0);
+}
+
 /* Returns whether a budget ran out. */
 static bool run_core(struct env_qp *gate, u32 send_budget)
 {
 	bool would_overtake = softhca_would_overtake(&gate->last_train);
+	struct mem_cgroup *memcg = set_active_memcg(gate->memcg);
 	struct hca_run run = {
 		.now = ktime_get_ns(),
 		.receive_budget = HCA_RECEIVE_BUDGET,
@@ -134,6 +164,9 @@ static bool run_core(struct env_qp *gate, u32 send_budget)
 	rcu_read_lock();
 	hca_qp_run(gate->core, &run);
 	rcu_read_unlock();
+	set_active_memcg(memcg);
+	if (unlikely(gate->put_back || gate->parked))
+		count_parked(gate);
 	set_deadline(gate, run.deadline);
 	if (!gate->reading)
 		return run.more;
@@ -194,6 +227,7 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 		return NULL;
 	}
 	gate->for_process = qp->for_process;
+	gate->memcg = qp->for_process ? get_mem_cgroup_from_mm(current->mm) : NULL;
 	gate->dev = dev;
 	gate->qp = qp;
 	gate->timer_at = HCA_NEVER;
@@ -228,6 +262,8 @@ static void release(struct env_qp *gate)
 	softhca_turn_release(&gate->turn);
 	while ((skb = take_arrival(gate)))
 		kfree_skb(skb);
+	set_parked(gate, 0);
+	mem_cgroup_put(gate->memcg);
 	kmem_cache_free(gates, gate);
 	put_device(&dev->ibdev.dev);
 }

@@ -51,6 +51,7 @@ struct env_qp {
 	unsigned long flags;
 	struct llist_head inbox;
 	atomic_t backlog; /* Bytes that have arrived and not been taken. */
+	u32 parked; /* Those that the last run left, to wait for a page. */
 	struct hca_run_history history;
 	struct work_struct softirq_work;
 	struct softhca_turn turn;
@@ -62,11 +63,13 @@ struct env_qp {
 	struct softhca_device *dev;
 	struct softhca_qp *qp; /* Until the gate is closed. */
 	bool for_process;
+	struct mem_cgroup *memcg; /* Who pays for what a run allocates. */
 	struct softhca_hearing hearing;
 
 	spinlock_t lock; /* The gate itself. It guards the rest, and all of the core's QP. */
 	struct hca_qp *core; /* NULL until it is opened, and after it is closed. */
 	struct llist_node *arrivals; /* Taken from the inbox, oldest first. */
+	bool put_back; /* The first of them waits for a page. */
 	struct sk_buff *reading;
 	struct socket *socket;
 	struct softhca_route route;

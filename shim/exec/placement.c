@@ -70,8 +70,9 @@ static void run_in_thread(struct softhca_turn *turn)
 
 static struct hca_load load_of(struct env_qp *gate, u32 inbox_bytes)
 {
-	return (struct hca_load){ inbox_bytes, atomic_read(&gate->dev->backlog),
-				  is_handed_over(gate) };
+	int unparked = atomic_read(&gate->dev->backlog) - atomic_read(&gate->dev->parked);
+
+	return (struct hca_load){ inbox_bytes, max(unparked, 0), is_handed_over(gate) };
 }
 
 static void run_in_softirq(struct work_struct *work)

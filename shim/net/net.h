@@ -100,8 +100,8 @@ bool softhca_route_can_return(struct softhca_device *dev, const struct hca_av *a
 
 /* train_pages.c. Bottom halves are off from a reservation until its room is used. */
 u8 *softhca_train_pages_reserve(u32 least, u32 wanted, u32 *room);
-void softhca_train_pages_copy(struct sk_buff *skb, u32 bytes);
-void softhca_train_pages_attach(struct sk_buff *skb, u32 bytes);
+/* Makes an skb of the start of that room. */
+struct sk_buff *softhca_train_pages_take(u32 headroom, u32 bytes);
 void softhca_train_pages_exit(void);
 
 /* tx.c */

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The memory in which trains are built. Each CPU keeps a few large pages, and uses one again once
- * the network has let go of it, which spares both the allocator and its zeroing.
+ * The memory in which trains are built. Each CPU keeps a few large pages, its chunks, and uses one
+ * again once the network has let go of it, which spares both the allocator and its zeroing.
+ *
+ * A short train keeps a whole chunk, so a CPU never has more than those few. While all are kept, each
+ * train gets memory of its own, which its skb's truesize counts in full.
  */
 #include "shim/net/net.h"
 
@@ -12,53 +15,53 @@
 #define CHUNK_BYTES SZ_128K
 #define CHUNKS 24
 
+/* Copying so little is cheaper than sharing a page. */
+#define MOST_COPIED_BYTES 256
+
 struct train_pages {
 	struct page *chunks[CHUNKS];
+	struct page *unshared; /* For one train, when no chunk is free. */
 	struct page *open;
 	u32 used;
-	u32 next_victim;
 };
 
 static DEFINE_PER_CPU(struct train_pages, train_pages);
 
-static struct page *allocate_chunk(u32 least)
+static struct page *allocate(u32 bytes)
 {
-	const gfp_t gfp = GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN | __GFP_NOMEMALLOC;
-
-	return alloc_pages(gfp, get_order(CHUNK_BYTES)) ?: alloc_pages(gfp, get_order(least));
+	return alloc_pages(GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN | __GFP_NOMEMALLOC, get_order(bytes));
 }
 
-static struct page *find_chunk(struct train_pages *pages, u32 least)
+static struct page *find_chunk(struct train_pages *pages)
 {
-	struct page **slot = NULL, *fresh;
 	size_t i;
 
-	for (i = 0; i < CHUNKS && !slot; i++) {
-		struct page *chunk = pages->chunks[i];
-
-		if (!chunk || (page_ref_count(chunk) == 1 && page_size(chunk) < CHUNK_BYTES))
-			slot = &pages->chunks[i];
-		else if (page_ref_count(chunk) == 1)
-			return chunk;
+	for (i = 0; i < CHUNKS; i++) {
+		if (!pages->chunks[i])
+			pages->chunks[i] = allocate(CHUNK_BYTES);
+		if (!pages->chunks[i] || page_ref_count(pages->chunks[i]) == 1)
+			return pages->chunks[i];
 	}
+	return NULL;
+}
 
-	fresh = allocate_chunk(least);
-	if (!fresh)
-		return NULL;
-	if (!slot)
-		slot = &pages->chunks[pages->next_victim++ % CHUNKS];
-	if (*slot)
-		put_page(*slot);
-	*slot = fresh;
-	return fresh;
+static struct page *find_unshared(struct train_pages *pages, u32 least, u32 wanted)
+{
+	if (pages->unshared && page_size(pages->unshared) >= wanted)
+		return pages->unshared;
+	if (pages->unshared)
+		put_page(pages->unshared);
+	pages->unshared = allocate(wanted) ?: allocate(least);
+	return pages->unshared;
 }
 
 u8 *softhca_train_pages_reserve(u32 least, u32 wanted, u32 *room)
 {
 	struct train_pages *pages = this_cpu_ptr(&train_pages);
 
-	if (!pages->open || page_size(pages->open) - pages->used < wanted) {
-		pages->open = find_chunk(pages, least);
+	if (!pages->open || pages->open == pages->unshared ||
+	    page_size(pages->open) - pages->used < wanted) {
+		pages->open = find_chunk(pages) ?: find_unshared(pages, least, wanted);
 		pages->used = 0;
 		if (!pages->open)
 			return NULL;
@@ -67,21 +70,44 @@ u8 *softhca_train_pages_reserve(u32 least, u32 wanted, u32 *room)
 	return page_address(pages->open) + pages->used;
 }
 
-void softhca_train_pages_copy(struct sk_buff *skb, u32 bytes)
+static bool should_copy(const struct train_pages *pages, u32 bytes)
 {
-	struct train_pages *pages = this_cpu_ptr(&train_pages);
-
-	skb_put_data(skb, page_address(pages->open) + pages->used, bytes);
+	return bytes <= MOST_COPIED_BYTES ||
+	       (pages->open == pages->unshared && bytes < page_size(pages->open) / 2);
 }
 
-void softhca_train_pages_attach(struct sk_buff *skb, u32 bytes)
+static void attach(struct train_pages *pages, struct sk_buff *skb, u32 bytes)
 {
-	struct train_pages *pages = this_cpu_ptr(&train_pages);
 	u32 taken = ALIGN(bytes, SMP_CACHE_BYTES);
 
+	if (unlikely(pages->open == pages->unshared)) {
+		skb_add_rx_frag(skb, 0, pages->open, 0, bytes, page_size(pages->open));
+		pages->unshared = NULL;
+		pages->open = NULL;
+		return;
+	}
 	get_page(pages->open);
 	skb_add_rx_frag(skb, 0, pages->open, pages->used, bytes, taken);
 	pages->used += taken;
+}
+
+struct sk_buff *softhca_train_pages_take(u32 headroom, u32 bytes)
+{
+	struct train_pages *pages = this_cpu_ptr(&train_pages);
+	const gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
+	struct sk_buff *skb = should_copy(pages, bytes) ? alloc_skb(headroom + bytes, gfp) : NULL;
+
+	if (skb) {
+		skb_reserve(skb, headroom);
+		skb_put_data(skb, page_address(pages->open) + pages->used, bytes);
+		return skb;
+	}
+	skb = alloc_skb(headroom, gfp);
+	if (likely(skb)) {
+		skb_reserve(skb, headroom);
+		attach(pages, skb, bytes);
+	}
+	return skb;
 }
 
 void softhca_train_pages_exit(void)
@@ -94,5 +120,7 @@ void softhca_train_pages_exit(void)
 
 		for (i = 0; i < CHUNKS && pages->chunks[i]; i++)
 			put_page(pages->chunks[i]);
+		if (pages->unshared)
+			put_page(pages->unshared);
 	}
 }

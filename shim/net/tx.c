@@ -12,9 +12,6 @@
 #include <net/route.h>
 #include <net/udp.h>
 
-/* Copying so little is cheaper than sharing a page. */
-#define MOST_COPIED_BYTES 256
-
 /* A device's trains that are not to leave yet. Each socket's sk_wmem_queued is its share of them. */
 struct softhca_sender {
 	struct sk_buff_head delayed; /* By a fault rule, in the order of skb->tstamp. */
@@ -160,7 +157,6 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	struct softhca_device *dev = gate->dev;
 	struct dst_entry *dst = softhca_route_find(gate, train);
 	bool ipv4 = softhca_av_is_ipv4(train->av);
-	bool copied = train->bytes <= MOST_COPIED_BYTES;
 	u32 headers = sizeof(struct udphdr) + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
 	struct sock *sk = gate->socket->sk;
 	struct sk_buff *skb;
@@ -172,14 +168,9 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 		return ENV_TOO_BIG;
 
 	headers += LL_RESERVED_SPACE(dst->dev) + dst->header_len;
-	skb = alloc_skb(headers + (copied ? train->bytes : 0), GFP_ATOMIC | __GFP_NOWARN);
+	skb = softhca_train_pages_take(headers, train->bytes);
 	if (unlikely(!skb))
 		return ENV_DROPPED;
-	skb_reserve(skb, headers);
-	if (copied)
-		softhca_train_pages_copy(skb, train->bytes);
-	else
-		softhca_train_pages_attach(skb, train->bytes);
 	push_udp(skb, train, ipv4, dev->batching);
 	if (ipv4)
 		push_ipv4(skb, train);

@@ -19,8 +19,22 @@ struct ring {
 	struct ib_umem *umem;
 };
 
+/*
+ * The pages of all the rings that we have allocated for processes. Their cgroups pay, but few have a
+ * limit, and the OOM killer cannot tell who has them.
+ */
+static atomic_long_t process_pages;
+
+static bool may_have(const struct ring *ring)
+{
+	return !ring->context ||
+	       atomic_long_add_return(PFN_DOWN(ring->bytes), &process_pages) <= totalram_pages() / 2;
+}
+
 static int ring_allocate(struct ring *ring)
 {
+	if (!may_have(ring))
+		return -ENOMEM;
 	if (ring->flags & ENV_RING_TRAP) {
 		ring->context->doorbell = softhca_doorbell_create();
 		if (ring->context->doorbell)
@@ -47,6 +61,8 @@ static void ring_free(struct ring *ring)
 	} else if (ring->memory) {
 		free_pages_exact(ring->memory, ring->bytes);
 	}
+	if (ring->context)
+		atomic_long_sub(PFN_DOWN(ring->bytes), &process_pages);
 	kfree(ring);
 }
 

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a process or its peer can make the driver hold is charged or bounded, and kernel consumers keep a reserve."""
+
+import pytest
+
+from rig import cases, nvme
+from test_cpu_time import GROUP, IN_GROUP, make_group
+from test_stuck_faults import WITH_DEBUGFS
+
+
+@pytest.mark.kernels("6.12", full=["6.1", "debug"])
+@pytest.mark.parametrize("case", ["parked_traffic_is_bounded", "short_trains_keep_no_large_pages"])
+def test_what_waits_for_a_page(connect, case):
+    print(cases.run(connect(mtu=9000), "holdings", case, prefix=WITH_DEBUGFS))
+
+
+@pytest.mark.parametrize("case", ["what_a_long_read_allocates_is_charged",
+                                  "rings_are_charged_and_leave_half_of_memory"])
+def test_the_cgroup_pays(guest, connect, case):
+    make_group(guest, "+memory")
+    cases.run(connect(), "holdings", case, prefix=f"export GROUP={GROUP}; {IN_GROUP}")
+
+
+@pytest.mark.parametrize("link_type", ["softhca-t4", pytest.param("softhca", marks=pytest.mark.full)])
+def test_nvme_connects_after_a_process_has_taken_all_pds_and_regions(connect, link_type):
+    pair = connect(link_type, one_namespace=True)
+    cases.start(pair, "holdings", "takes_all_pds_and_regions").wait_for("ready", timeout=120)
+    nvme.write_and_verify(pair)

@@ -59,6 +59,7 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 
 #ifdef CONFIG_UML
 #define kernel_fpu_begin_mask(mask) kernel_fpu_begin()
+#define cpu_has_xfeatures(mask, name) true
 #endif
 
 #ifndef HAVE_HRTIMER_SETUP

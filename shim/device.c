@@ -36,13 +36,6 @@ static void device_remove_soon(struct softhca_device *dev)
 		put_device(&dev->ibdev.dev);
 }
 
-static void device_check_speed(struct work_struct *work)
-{
-	rtnl_lock();
-	softhca_port_read_speed(container_of(work, struct softhca_device, speed_check));
-	rtnl_unlock();
-}
-
 static unsigned int namespace_id;
 
 /* How many devices were added in a namespace, and have yet to close their sockets there. */
@@ -79,7 +72,6 @@ static void device_dealloc(struct ib_device *ibdev)
 	softhca_multicast_destroy(dev);
 	rtnl_unlock();
 	synchronize_net();
-	cancel_work_sync(&dev->speed_check);
 	cancel_work_sync(&dev->rescan);
 
 	softhca_sender_destroy(dev->sender);
@@ -182,7 +174,6 @@ static struct softhca_device *device_alloc(const struct hca_device_config *confi
 	mutex_init(&dev->bindings_lock);
 	init_completion(&dev->settled);
 	INIT_WORK(&dev->removal, device_remove);
-	INIT_WORK(&dev->speed_check, device_check_speed);
 	INIT_WORK(&dev->rescan, softhca_topology_rescan);
 	device_describe(dev);
 	return dev;
@@ -202,7 +193,6 @@ static int device_claim_netdev(struct softhca_device *dev)
 	}
 	dev->ibdev.node_guid = choose_guid(dev->netdev);
 	softhca_sysfs_follow_netdev(dev);
-	softhca_port_read_speed(dev);
 	softhca_port_follow_netdev(dev);
 	return softhca_topology_add(dev);
 }
@@ -278,8 +268,6 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 		break;
 	case NETDEV_UP:
 	case NETDEV_CHANGE:
-		queue_work(system_dfl_wq, &dev->speed_check);
-		fallthrough;
 	case NETDEV_DOWN:
 	case NETDEV_CHANGEMTU:
 		softhca_port_follow_netdev(dev);

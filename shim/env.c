@@ -115,9 +115,10 @@ enum env_vector env_vector_begin(void)
 		return ENV_VECTOR_NONE;
 	/* Integer instructions need neither control word set. */
 	kernel_fpu_begin_mask(0);
-	if (!boot_cpu_has(X86_FEATURE_VPCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX2))
+	if (!boot_cpu_has(X86_FEATURE_VPCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX2) ||
+	    !cpu_has_xfeatures(XFEATURE_MASK_YMM, NULL))
 		return ENV_VECTOR_PCLMUL;
-	if (!boot_cpu_has(X86_FEATURE_AVX512F))
+	if (!boot_cpu_has(X86_FEATURE_AVX512F) || !cpu_has_xfeatures(XFEATURE_MASK_AVX512, NULL))
 		return ENV_VECTOR_VPCLMUL;
 	return ENV_VECTOR_VPCLMUL_512;
 }

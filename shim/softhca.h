@@ -70,7 +70,6 @@ struct softhca_device {
 	bool port_active;
 	u32 times_down;
 	bool unplugged; /* By an injected fault. */
-	u32 megabits;
 	struct kobject *net_directory; /* In `adapter`. */
 	char net_entry[IFNAMSIZ];
 
@@ -86,7 +85,6 @@ struct softhca_device {
 	bool leaving; /* The RDMA core has begun to take it from its users. */
 	struct completion settled; /* Registration has succeeded or failed. */
 	struct work_struct removal;
-	struct work_struct speed_check;
 	struct work_struct rescan; /* Of the netdevs' addresses. */
 };
 
@@ -225,7 +223,6 @@ int softhca_device_add(const struct softhca_settings *settings, const char *name
 		       struct net_device *netdev);
 
 /* verbs/port.c. Under the RTNL. */
-void softhca_port_read_speed(struct softhca_device *dev);
 void softhca_port_follow_netdev(struct softhca_device *dev);
 void softhca_port_announce(struct softhca_device *dev);
 

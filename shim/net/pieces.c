@@ -3,8 +3,9 @@
  * Finds an arrival's bytes in its skb. GRO leaves each packet of a train in a piece of its own, and
  * they are read in order, so a cursor saves walking the skb from its start for each.
  *
- * The cursor is in the control block, of which each clone has its own. The pieces are shared, and
- * never change. There is no high memory, so each has a lasting address.
+ * The cursor is in the control block, of which each clone has its own. The pieces are shared. There
+ * is no high memory, so each has a lasting address. A local sender can still write to a page that it has
+ * spliced, so a header must be read only once.
  */
 #include "shim/net/net.h"
 

@@ -142,6 +142,20 @@ static enum ib_mtu active_mtu(const struct softhca_device *dev)
 	return iboe_get_mtu(READ_ONCE(dev->netdev->mtu)) ?: IB_MTU_256;
 }
 
+/* Drivers need not announce a change of speed, so it is read each time. Zero if it is unknown. */
+static u32 megabits_of(struct net_device *netdev)
+{
+	struct ethtool_link_ksettings settings;
+	bool known;
+
+	rtnl_lock();
+	known = netdev->reg_state == NETREG_REGISTERED &&
+		!__ethtool_get_link_ksettings(netdev, &settings) &&
+		settings.base.speed != (u32)SPEED_UNKNOWN;
+	rtnl_unlock();
+	return known ? settings.base.speed : 0;
+}
+
 /* The slowest InfiniBand rate that is no slower than the netdev. */
 static void describe_rate(u32 megabits, struct ib_port_attr *attr)
 {
@@ -150,10 +164,16 @@ static void describe_rate(u32 megabits, struct ib_port_attr *attr)
 		u16 speed;
 		u8 width;
 	} rates[] = {
-		{ 2500, IB_SPEED_SDR, IB_WIDTH_1X },   { 10000, IB_SPEED_QDR, IB_WIDTH_1X },
-		{ 25000, IB_SPEED_EDR, IB_WIDTH_1X },  { 40000, IB_SPEED_QDR, IB_WIDTH_4X },
-		{ 50000, IB_SPEED_HDR, IB_WIDTH_1X },  { 100000, IB_SPEED_EDR, IB_WIDTH_4X },
-		{ U32_MAX, IB_SPEED_HDR, IB_WIDTH_4X },
+		{ 2500, IB_SPEED_SDR, IB_WIDTH_1X },	{ 5000, IB_SPEED_DDR, IB_WIDTH_1X },
+		{ 10000, IB_SPEED_QDR, IB_WIDTH_1X },	{ 20000, IB_SPEED_DDR, IB_WIDTH_4X },
+		{ 25000, IB_SPEED_EDR, IB_WIDTH_1X },	{ 30000, IB_SPEED_SDR, IB_WIDTH_12X },
+		{ 40000, IB_SPEED_QDR, IB_WIDTH_4X },	{ 50000, IB_SPEED_HDR, IB_WIDTH_1X },
+		{ 56000, IB_SPEED_FDR, IB_WIDTH_4X },	{ 60000, IB_SPEED_DDR, IB_WIDTH_12X },
+		{ 80000, IB_SPEED_QDR, IB_WIDTH_8X },	{ 100000, IB_SPEED_EDR, IB_WIDTH_4X },
+		{ 120000, IB_SPEED_QDR, IB_WIDTH_12X }, { 200000, IB_SPEED_HDR, IB_WIDTH_4X },
+		{ 300000, IB_SPEED_EDR, IB_WIDTH_12X }, { 400000, IB_SPEED_NDR, IB_WIDTH_4X },
+		{ 600000, IB_SPEED_HDR, IB_WIDTH_12X }, { 800000, IB_SPEED_NDR, IB_WIDTH_8X },
+		{ U32_MAX, IB_SPEED_NDR, IB_WIDTH_12X },
 	};
 	size_t i = 0;
 
@@ -186,7 +206,7 @@ static int query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *at
 	attr->max_vl_num = 1;
 	attr->bad_pkey_cntr = min_t(u64, softhca_total(dev, hca_rx_drop_pkey), U16_MAX);
 	attr->qkey_viol_cntr = min_t(u64, softhca_total(dev, hca_rx_drop_qkey), U16_MAX);
-	describe_rate(READ_ONCE(dev->megabits), attr);
+	describe_rate(megabits_of(dev->netdev), attr);
 	return 0;
 }
 
@@ -255,18 +275,6 @@ const struct ib_device_ops softhca_port_ops = {
 void softhca_port_announce(struct softhca_device *dev)
 {
 	softhca_device_event(dev, dev->port_active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
-}
-
-/* This takes the netdev's own lock, which the callers of notifiers may hold. */
-void softhca_port_read_speed(struct softhca_device *dev)
-{
-	struct ethtool_link_ksettings settings;
-
-	if (dev->netdev->reg_state != NETREG_REGISTERED)
-		return;
-	if (!__ethtool_get_link_ksettings(dev->netdev, &settings) &&
-	    settings.base.speed != (u32)SPEED_UNKNOWN)
-		WRITE_ONCE(dev->megabits, settings.base.speed);
 }
 
 void softhca_port_follow_netdev(struct softhca_device *dev)

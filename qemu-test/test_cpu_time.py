@@ -10,9 +10,11 @@ GROUP = "/sys/fs/cgroup/hog"
 IN_GROUP = f"mount -t cgroup2 none /sys/fs/cgroup; echo $$ >{GROUP}/cgroup.procs;"
 
 # Spins on each CPU for two seconds, and prints the share of that time which the guest's scheduler gave it.
+# The tasks of one session would have only one share between them.
 SHARES = """
 for cpu in 0 1; do
-    taskset -c $cpu bash -c 'TIMEFORMAT=%P; time timeout 2 sh -c "while :; do :; done"' 2>&1 || true &
+    setsid -w taskset -c $cpu bash -c 'TIMEFORMAT=%P; end=$((${EPOCHREALTIME/./} + 2000000))
+                                       time while ((${EPOCHREALTIME/./} < end)); do :; done' 2>&1 &
 done
 wait
 """
@@ -47,7 +49,7 @@ def seconds_charged(guest):
 def test_neighbours_keep_a_third(connect, link_type):
     pair = connect(link_type)
     start_hog(pair, prefix="")
-    assert sum(shares_beside(pair)) / 2 > 33
+    assert min(shares_beside(pair)) > 33
 
 
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
@@ -59,6 +61,7 @@ def test_cpu_max_limits_the_drivers_work(guest, connect):
     before = seconds_charged(guest)
     assert sum(shares_beside(pair)) / 2 > 70
     assert seconds_charged(guest) - before > 0.05
+    guest.run(f"echo max >{GROUP}/cpu.max")  # Or it would take long to exit.
 
 
 def test_the_threads_keep_to_the_cpuset(guest, connect):

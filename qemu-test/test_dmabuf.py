@@ -9,6 +9,7 @@ from test_paging import give_huge_pages
 FOR_MLX5_ONLY = "regions_report_their_length"
 
 
+@pytest.mark.kernels("6.12", "debug")
 def test_dmabuf_regions(guest, connect):
     give_huge_pages(guest, 4)
     cases.run(connect("softhca-mlx5"), "dmabuf")

@@ -3,22 +3,28 @@
 
 import pytest
 
-from rig import cases, nvme
+from rig import cases, faults, nvme
 from test_cpu_time import GROUP, IN_GROUP, make_group
 from test_stuck_faults import WITH_DEBUGFS
 
 
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
-@pytest.mark.parametrize("case", ["parked_traffic_is_bounded", "short_trains_keep_no_large_pages"])
-def test_what_waits_for_a_page(connect, case):
-    print(cases.run(connect(mtu=9000), "holdings", case, prefix=WITH_DEBUGFS))
+def test_parked_traffic_is_bounded(connect):
+    print(cases.run(connect(mtu=9000), "holdings", "parked_traffic_is_bounded", prefix=WITH_DEBUGFS))
+
+
+def test_short_trains_keep_no_large_pages(connect):
+    pair = connect(mtu=9000)
+    faults.inject(pair.client, "delay us=10000000 type=ud")
+    print(cases.run(pair, "holdings", "short_trains_keep_no_large_pages"))
+    assert pair.client.counters()["injected_faults"] == 1000
 
 
 @pytest.mark.parametrize("case", ["what_a_long_read_allocates_is_charged",
                                   "rings_are_charged_and_leave_half_of_memory"])
 def test_the_cgroup_pays(guest, connect, case):
     make_group(guest, "+memory")
-    cases.run(connect(), "holdings", case, prefix=f"export GROUP={GROUP}; {IN_GROUP}")
+    print(cases.run(connect(), "holdings", case, prefix=f"export GROUP={GROUP}; {IN_GROUP}"))
 
 
 @pytest.mark.parametrize("link_type", ["softhca-t4", pytest.param("softhca", marks=pytest.mark.full)])

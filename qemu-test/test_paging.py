@@ -30,6 +30,14 @@ def test_on_demand_regions(guest, connect, link_type):
     assert pair.server.counters()["rx_drop_page_fault"] == 0
 
 
+@pytest.mark.kernels("debug")
+def test_on_demand_regions_under_the_sanitizers(connect):
+    pair = connect("softhca-mlx5")
+    cases.run(pair, "paging", "atomics", "datagrams", "follows_new_mappings", "stays_with_the_parent_of_a_fork",
+              "what_cannot_be_mapped_is_an_access_error", "advice", "an_endless_fault_delays_no_teardown")
+    assert pair.server.counters()["page_faults"] > 0
+
+
 def test_with_rxe_as_the_requester(connect):
     cases.run(connect("softhca", "rxe", split=True), "paging", "follows_new_mappings",
               "a_slow_fault_delays_only_its_own_qp")
@@ -63,7 +71,7 @@ def races(kernel, link_type, rounds, *marks):
 
 
 @pytest.mark.parametrize("kernel, link_type, rounds", [
-    races("6.12", "softhca", 3), races("6.1", "softhca-t4", 10, pytest.mark.full),
+    races("6.12", "softhca", 3), races("debug", "softhca", 1), races("6.1", "softhca-t4", 10, pytest.mark.full),
     *(races("debug-backports", link_type, 20, pytest.mark.stress) for link_type in LINK_TYPES)])
 def test_pages_go_in_mid_transfer(guest, connect, link_type, rounds):
     guest.run("modprobe brd rd_nr=1 rd_size=65536; mkswap /dev/ram0; swapon /dev/ram0")

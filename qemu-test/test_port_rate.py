@@ -9,7 +9,8 @@ pytestmark = pytest.mark.kernels("6.12", full=["6.1", "backports"])
 
 def test_the_rate_follows_ethtool(guest):
     guest.load()
-    guest.run("ip tuntap add tap0 mode tap; ip link set tap0 up; rdma link add hca0 type softhca netdev tap0")
+    guest.run("modprobe tun; ip tuntap add tap0 mode tap; ip link set tap0 up\n"
+              "rdma link add hca0 type softhca netdev tap0")
     speeds = (1, 5, 10, 20, 25, 40, 50, 56, 70, 100, 200, 400, 800)
     rates = guest.run("\n".join(f"ethtool -s tap0 speed {speed}000 duplex full; {RATE}" for speed in speeds))
     assert rates.stdout.split() == "2.5 5 10 20 25 40 50 56 80 100 200 400 800".split()

@@ -17,7 +17,7 @@ def start(pair, case):
     return started
 
 
-@BOTH_KERNELS
+@pytest.mark.kernels("6.12", full=["6.1", "backports", "debug"])
 def test_other_processes_have_workers_of_their_own(connect, kernel):
     qps = 60 if kernel == "debug" else 1500
     print(cases.run(connect(), PROGRAM, "faults_of_other_processes_are_prompt", prefix=f"QPS={qps}"))
@@ -50,17 +50,12 @@ def test_a_silent_fuse_daemon_keeps_only_the_module(guest, connect):
 
 
 @BOTH_KERNELS
-def test_advice_that_waits_delays_no_removal(guest, connect):
-    advising = start(connect(), "waits_for_advice_until_the_device_goes")
-    guest.run("rdma link del hca0", timeout=10)
-    advising.wait()
-
-
-def test_a_removal_that_waits_delays_no_other_namespace(guest, connect):
+def test_advice_that_waits_delays_no_removal_and_no_namespace(guest, connect):
+    """The RDMA core cleans up no namespace while any device's removal waits."""
     pair = connect()
-    start(pair, "pins_a_withheld_page")
-    pair.server.start(f"ip link del {pair.server.netdev}")
-    guest.wait_until("[ ! -d /sys/kernel/debug/softhca/hca0 ]")
+    advising = start(pair, "waits_for_advice_until_the_device_goes")
+    pair.server.run(f"ip link del {pair.server.netdev}", timeout=10)
     for name in ("first", "second"):
         guest.run(f"ip netns add {name}; ip link add {name} type veth peer name end netns {name}; ip netns del {name}")
         guest.wait_until(f"[ ! -d /sys/class/net/{name} ]", timeout=10)
+    advising.wait()

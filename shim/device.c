@@ -10,9 +10,7 @@
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
-#include <linux/wait_bit.h>
 #include <net/addrconf.h>
-#include <net/netns/generic.h>
 
 #include "shim/exec/pager.h"
 #include "shim/net/net.h"
@@ -36,34 +34,18 @@ static void device_remove_soon(struct softhca_device *dev)
 		put_device(&dev->ibdev.dev);
 }
 
-static unsigned int namespace_id;
-
-/* How many devices were added in a namespace, and have yet to close their sockets there. */
-static atomic_t *devices_in(struct net *net)
+/* Its netdevs have gone, but the devices that were on them may not have closed their sockets yet. */
+static void namespace_exit(struct list_head *nets)
 {
-	return net_generic(net, namespace_id);
+	flush_workqueue(removals);
 }
 
-/*
- * Its netdevs have gone, so its devices are on their way. One thread cleans up all namespaces, and
- * must not wait for the devices of any other.
- */
-static void namespace_exit(struct net *net)
-{
-	wait_var_event(devices_in(net), !atomic_read(devices_in(net)));
-}
-
-static struct pernet_operations namespace_ops = {
-	.exit = namespace_exit,
-	.id = &namespace_id,
-	.size = sizeof(atomic_t),
-};
+static struct pernet_operations namespace_ops = { .exit_batch = namespace_exit };
 
 /* Undoes as much of device_build() as was done. No verbs objects remain. */
 static void device_dealloc(struct ib_device *ibdev)
 {
 	struct softhca_device *dev = to_device(ibdev);
-	atomic_t *devices = devices_in(dev->net);
 
 	rtnl_lock();
 	/* The removal outlasts this call, so whoever flushes it knows that our code has returned. */
@@ -82,8 +64,6 @@ static void device_dealloc(struct ib_device *ibdev)
 	xa_destroy(&dev->qps);
 	dev_put(dev->real_netdev);
 	dev_put(dev->netdev);
-	if (atomic_dec_and_test(devices))
-		wake_up_var(devices);
 	softhca_pagers_settle();
 }
 
@@ -159,7 +139,6 @@ static struct softhca_device *device_alloc(const struct hca_device_config *confi
 	/* The caller keeps this namespace alive, and device_claim_netdev() checks that it is the netdev's. */
 	dev->net = current->nsproxy->net_ns;
 	dev->network = dev->net->net_cookie;
-	atomic_inc(devices_in(dev->net));
 	/* In exclusive mode a device is seen in only one namespace, and by default that is the initial. */
 	if (!rdma_dev_access_netns(&dev->ibdev, dev->net))
 		write_pnet(&dev->ibdev.coredev.rdma_net, dev->net);

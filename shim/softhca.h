@@ -22,6 +22,7 @@
 #define SOFTHCA_MOST_GIDS 1024
 
 struct softhca_doorbell;
+struct softhca_pool;
 struct softhca_sender;
 
 struct softhca_counters {
@@ -95,6 +96,7 @@ struct env_context {
 	struct xarray rings; /* By page offset. */
 	u32 next_ring;
 	struct softhca_doorbell *doorbell;
+	struct softhca_pool *pool;
 };
 
 struct softhca_pd {

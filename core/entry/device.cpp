@@ -22,7 +22,8 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
     if (const u32 most = limits.max_dm_bytes / kDeviceMemoryUnit; most != 0)
         TRY(device->dms.init(1, most + 1, most));
     // QP1 needs address handles even where a process can have none.
-    TRY(device->ahs.init(1, kAhNumberEnd - kKernelReserve, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah, Sleep::kForbidden));
+    TRY(device->ahs.init(1, kAhNumberEnd - kKernelReserve, limits.max_ah != 0 ? limits.max_ah : kCoreLimits.max_ah,
+                         Sleep::kForbidden));
     return device;
 }
 

@@ -41,7 +41,8 @@ Errno advise(KeyTable& keys, PdNumber pd, const Advice& advice, const Sge& range
     region->release();
     if (!mirror || range.length == 0)
         return mirror.error();
-    return advice.waits ? PageJob::prefetch_and_wait(advice.giver, *mirror->get(), fetch) : PageJob::prefetch(*mirror->get(), fetch);
+    return advice.waits ? PageJob::prefetch_and_wait(advice.giver, *mirror->get(), fetch)
+                        : PageJob::prefetch(*mirror->get(), fetch);
 }
 
 Errno Registration::reserve(PdNumber pd, RegionKind kind)

@@ -15,8 +15,8 @@ enum {
     HCA_RUNS_IN_CALLER = 3,
     /* How long a CPU may keep our thread from running before its QPs are run elsewhere. */
     HCA_LONGEST_STALL_MS = 4,
-    /* The priority of the threads that run processes' QPs. An ordinary task beside one gets 39% of the CPU. */
-    HCA_SHARING_NICE = -2,
+    /* The priority of a thread that runs processes' QPs beside another task, which then gets over half of the CPU. */
+    HCA_SHARING_NICE = 1,
     /* How many of one address space's page jobs are served at once, and how many of those may be advice. */
     HCA_PAGE_WORKERS = 16,
     HCA_PREFETCH_WORKERS = 4,
@@ -57,7 +57,8 @@ struct hca_load {
 
 void hca_run_history_init(struct hca_run_history* history);
 
-/* Whether a QP that waits for a page, with `inbox_bytes` parked, may have more. `device_bytes` are all that are parked. */
+/* Whether a QP that waits for a page, with `inbox_bytes` parked, may have more. `device_bytes` are all that are parked.
+ */
 bool hca_may_park(uint32_t inbox_bytes, uint32_t device_bytes);
 
 /* An arrival of `bytes` is in the inbox, behind `bytes_ahead` of others. */

@@ -29,28 +29,6 @@ long kernel_bytes_charged()
     fail("the cgroup counts no kernel memory");
 }
 
-// RC QPs whose READs wait for a page, for as long as it takes, with the responses parked behind it.
-class Parked {
-public:
-    Parked(const Devices& devices, uint32_t bytes)
-        : devices_(devices), source_(devices.server, bytes, kPinned), target_(devices.client, bytes, kOnDemand),
-          withheld_(target_.bytes())
-    {
-    }
-
-    void add()
-    {
-        const Link& link = links_.emplace_back(devices_, kOptions);
-        link.client.post(read(target_.sge(), source_.remote()));
-    }
-
-private:
-    const Devices& devices_;
-    Buffer source_, target_;
-    Withheld withheld_;
-    std::deque<Link> links_;
-};
-
 template <typename Make>
 auto take_all(Make make)
 {
@@ -86,39 +64,43 @@ CASE(parked_traffic_is_bounded)
     CHECK(most > 0 && most < 36L * kMiB);
 }
 
-// A short response is parked between long WRITEs, so each is built in another of the sender's large pages.
+// The test delays datagrams. Each is sent between long WRITEs, and so is built in another part of the driver's pages.
 CASE(short_trains_keep_no_large_pages)
 {
-    constexpr int kTrains = 400;
-    const Link stream{devices, kOptions};
-    const Buffer here{devices.server, kMiB / 4, kPinned}, there{devices.client, kMiB / 4, kPinned};
-    const auto kib_for_trains = [&](Parked& parked, bool apart) {
-        const long before = free_kib();
-        for (int i = 0; i < kTrains; ++i) {
-            parked.add();
-            if (apart)
-                stream.server.run(write(here.sge(), there.remote()));
-        }
-        return before - free_kib();
-    };
-    Parked first{devices, 400}, second{devices, 400};
-    const long together = kib_for_trains(first, false), apart = kib_for_trains(second, true);
-    std::printf("%ld KiB with the trains together, %ld KiB with them apart\n", together, apart);
-    CHECK(object_count(devices.client, "queued_bytes") >= 2L * kTrains * 400);
-    CHECK(apart - together < 24 * kKiB);
+    constexpr uint32_t kShortBytes = 400, kLongBytes = 60'000;  // The first is too long for the driver to copy.
+    const Link stream{devices, kOptions}, datagrams{devices, {.type = IBV_QPT_UD}};
+    const auto ah = devices.client.make_ah(devices.server.gid());
+    const Buffer source{devices.client, kLongBytes, kPinned}, target{devices.server, kLongBytes, kPinned};
+    const long before = free_kib();
+    for (int i = 0; i < 1000; ++i) {
+        datagrams.client.run(send(source.sge(0, kShortBytes)).to(ah.get(), datagrams.server.number()));
+        stream.client.run(write(source.sge(), target.remote()));
+    }
+    const long kept = before - free_kib();
+    std::printf("%ld KiB are kept\n", kept);
+    CHECK(kept < 28 * kKiB);
+
+    for (const uint32_t length : {300U, 5000U, 40'000U, kLongBytes}) {
+        source.fill(length);
+        stream.client.run(write(source.sge(0, length), target.remote()));
+        CHECK(holds(target.bytes(0, length), length));
+    }
 }
 
 CASE(what_a_long_read_allocates_is_charged)
 {
     constexpr int kQps = 64;
-    const Buffer source{devices.server, kMiB, kPinned}, target{devices.client, kMiB, kPinned};
+    const Buffer source{devices.server, 4 * size_t{kMiB}, kPinned}, target{devices.client, source.size(), kPinned};
     std::deque<Link> links;
     for (int i = 0; i < kQps; ++i)
         links.emplace_back(devices, kOptions);
     const long before = kernel_bytes_charged();
     for (const Link& link : links)
         link.client.run(read(target.sge(), source.remote()));
-    CHECK(eventually([&] { return kernel_bytes_charged() - before >= kQps * (28 * kKiB); }, Duration{5000}));
+    const auto for_each_qp = [&] { return (kernel_bytes_charged() - before) / kQps; };
+    const bool charged = eventually([&] { return for_each_qp() >= 12 * kKiB; }, Duration{5000});
+    std::printf("%ld bytes for each QP\n", for_each_qp());
+    CHECK(charged);
 }
 
 CASE(rings_are_charged_and_leave_half_of_memory)

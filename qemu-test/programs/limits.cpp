@@ -104,12 +104,14 @@ CASE(counts)
     const Cq cq{device};
     ibv_ah_attr path = device.path_to(devices.client.gid());
     fill_up(limits.max_pd, object_count(device, "pd"), [&] { return ibv_alloc_pd(device.context()); });
-    fill_up(limits.max_cq, object_count(device, "cq"), [&] { return ibv_create_cq(device.context(), 1, nullptr, nullptr, 0); });
+    fill_up(limits.max_cq, object_count(device, "cq"),
+            [&] { return ibv_create_cq(device.context(), 1, nullptr, nullptr, 0); });
     fill_up(limits.max_srq, 0, [&] { return try_srq(device, 1, 1); });
     fill_up(limits.max_qp, 0, [&] { return try_qp(device, cq, {1, 1, 1, 1}); });
     fill_up(limits.max_ah, 0, [&] { return ibv_create_ah(device.pd(), &path); });
     fill_up(limits.max_mw, 0, [&] { return ibv_alloc_mw(device.pd(), IBV_MW_TYPE_1); });
-    fill_up(limits.max_mr, object_count(device, "mr"), [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), 1, 0); });
+    fill_up(limits.max_mr, object_count(device, "mr"),
+            [&] { return ibv_reg_mr(device.pd(), buffer.bytes().data(), 1, 0); });
 }
 
 CASE(memory_grows_linearly_with_qps)

@@ -39,8 +39,8 @@ inline size_t resident_pages(std::span<uint8_t> pages)
 inline int advise(const support::Device& device, ibv_advise_mr_advice advice, uint32_t flags, ibv_sge range)
 {
     using Command = int(ibv_pd*, ibv_advise_mr_advice, uint32_t, ibv_sge*, uint32_t);
-    return reinterpret_cast<Command*>(support::must(dlsym(RTLD_DEFAULT, "ibv_cmd_advise_mr")))(device.pd(), advice, flags,
-                                                                                      &range, 1);
+    return reinterpret_cast<Command*>(support::must(dlsym(RTLD_DEFAULT, "ibv_cmd_advise_mr")))(device.pd(), advice,
+                                                                                               flags, &range, 1);
 }
 
 // Pages whose faults wait for this process to answer them.

@@ -28,8 +28,7 @@ public:
     {
         while (count-- != 0) {
             const Qp& qp = qps_.emplace_back(
-                devices_.server,
-                QpOptions{.caps = {1, 1, 1, 1}, .send_cq = &cq_, .recv_cq = &cq_, .access = kRemote});
+                devices_.server, QpOptions{.caps = {1, 1, 1, 1}, .send_cq = &cq_, .recv_cq = &cq_, .access = kRemote});
             qp.connect({devices_.client.gid(), 0x1234, 0});
             qp.post(send(from_));
         }
@@ -108,7 +107,9 @@ pid_t send_from_silent_file(const Devices& devices, const SilentDaemon& daemon)
     const Devices own{{devices.server.context()->device->name, devices.server.gid_index()},
                       {devices.client.context()->device->name, devices.client.gid_index()}};
     const Buffer memory{own.server, kPage, kOnDemand};
-    map_over(memory.bytes(), MAP_PRIVATE, open(SilentDaemon::kPath, O_RDONLY));
+    const int file = open(SilentDaemon::kPath, O_RDONLY);
+    CHECK_EQ(lseek(file, 0, SEEK_END), kMiB);  // Which is how the kernel learns its size.
+    map_over(memory.bytes(), MAP_PRIVATE, file);
     must(madvise(memory.bytes().data(), kPage, MADV_RANDOM));  // So that the fault itself does the read.
     Senders senders{own, memory.sge()};
     senders.add(1);
@@ -190,18 +191,6 @@ CASE(waits_for_advice_until_the_device_goes)
         std::puts("ready");
     }};
     CHECK_EQ(advise(devices.server, IBV_ADVISE_MR_ADVICE_PREFETCH, IBV_ADVISE_MR_FLAG_FLUSH, region.sge()), EIO);
-}
-
-// On any driver, this holds up the device's removal.
-CASE(pins_a_withheld_page)
-{
-    const Buffer memory{devices.server, kPage, kOnDemand};
-    const Withheld page{memory.bytes()};
-    const std::jthread announcer{[&] {
-        page.await_fault();
-        std::puts("ready");
-    }};
-    own(ibv_reg_mr(devices.server.pd(), memory.bytes().data(), kPage, kPinned));
 }
 
 int main(int argc, char** argv)

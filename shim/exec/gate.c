@@ -226,6 +226,8 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 		kmem_cache_free(gates, gate);
 		return NULL;
 	}
+	if (qp->for_process && qp->ibqp.pd)
+		softhca_pool_keep(&to_context(qp->ibqp.pd->uobject->context)->pool, gate->turn.pool);
 	gate->for_process = qp->for_process;
 	gate->memcg = qp->for_process ? get_mem_cgroup_from_mm(current->mm) : NULL;
 	gate->dev = dev;

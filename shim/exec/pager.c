@@ -181,16 +181,15 @@ static int worker_main(void *argument)
 	for (;;) {
 		set_current_state(TASK_IDLE);
 		job = smp_load_acquire(&self->job); /* Pairs with dispatch(). */
-		if (job) {
-			__set_current_state(TASK_RUNNING);
-			end_turn(self, job, run_job(job));
-			cond_resched();
-		} else if (kthread_should_stop()) {
-			__set_current_state(TASK_RUNNING);
-			return 0;
-		} else {
+		if (!job && !kthread_should_stop()) {
 			schedule();
+			continue;
 		}
+		__set_current_state(TASK_RUNNING);
+		if (!job)
+			return 0;
+		end_turn(self, job, run_job(job));
+		cond_resched();
 	}
 }
 

@@ -10,6 +10,7 @@
 #include "shim/exec/threads.h"
 
 #include <linux/cgroup.h>
+#include <linux/cred.h>
 #include <linux/kref.h>
 #include <linux/kthread.h>
 #include <linux/sched/isolation.h>
@@ -18,6 +19,8 @@
 
 #include "core/placement/api.h"
 #include "shim/compat.h"
+#include "shim/exec/bystanders.h"
+#include "shim/exec/freezer.h"
 
 #define THREADS_PER_QP 2
 
@@ -30,16 +33,19 @@ struct thread {
 	struct softhca_pool *pool;
 	struct task_struct *task;
 	struct delayed_work look;
+	struct softhca_lookout lookout;
 };
 
 struct softhca_pool {
-	struct kref turns; /* Keep its memory. */
+	struct kref references; /* Keep its memory. */
 	bool for_processes;
+	kuid_t user;
+	struct softhca_served served;
 	atomic_t stalls; /* How many of its threads are stalled. */
 
 	/* Changed under pools_lock. */
 	struct list_head link;
-	unsigned int members; /* Keep its threads running. */
+	unsigned int members; /* QPs and contexts, which keep its threads running. */
 	unsigned int joins;
 	cpumask_t vacant; /* The CPUs that it may use, and on which it has no thread yet. */
 	unsigned int count;
@@ -143,8 +149,10 @@ static void serve_one(struct thread *thread)
 	if (turn)
 		list_del_init(&turn->node);
 	spin_unlock_irq(&thread->lock);
-	if (turn)
+	if (turn) {
+		softhca_note_served(&thread->pool->served, turn->owner);
 		turn->take(turn);
+	}
 	preempt_enable();
 }
 
@@ -169,15 +177,20 @@ static void keep_to_cpu(struct thread *self)
 	set_cpus_allowed_ptr(current, cpumask_of(self->cpu));
 }
 
-/*
- * A kernel thread cannot be frozen, and its cgroup would wait for it for ever. Nothing says when that
- * begins, so a thread that is in a cgroup asks at least once a second, and then leaves it.
- */
+static void choose_priority(struct thread *self)
+{
+	bool shares = self->pool->for_processes && softhca_has_bystander(&self->lookout);
+
+	set_user_nice(current, shares ? HCA_SHARING_NICE : MIN_NICE);
+}
+
+/* Nothing says when a cgroup begins to freeze, so a thread that is in one looks at least once a second. */
 static int thread_main(void *argument)
 {
 	struct thread *self = argument, *helped = self, *other;
 
 	keep_to_cpu(self);
+	softhca_lookout_init(&self->lookout, &self->pool->served);
 	for (;;) {
 		set_current_state(TASK_IDLE);
 		if (kthread_should_stop())
@@ -187,16 +200,19 @@ static int thread_main(void *argument)
 			schedule_timeout(softhca_same_cgroups(current, &init_task) ? MAX_SCHEDULE_TIMEOUT : HZ);
 		__set_current_state(TASK_RUNNING);
 
+		if (other || !list_empty(&self->queue))
+			choose_priority(self);
 		serve_one(self);
 		if (other) {
 			serve_one(other);
 			helped = other;
 		}
-		if (unlikely(softhca_cgroup_is_freezing()) && !cgroup_attach_task_all(&init_task, current))
+		if (softhca_leave_freezing_cgroup())
 			keep_to_cpu(self);
 		cond_resched();
 	}
 	__set_current_state(TASK_RUNNING);
+	softhca_lookout_stop(&self->lookout);
 	return 0;
 }
 
@@ -245,7 +261,7 @@ static int add_thread(struct softhca_pool *pool)
 		kfree(thread);
 		return err;
 	}
-	set_user_nice(task, pool->for_processes ? HCA_SHARING_NICE : MIN_NICE);
+	set_user_nice(task, MIN_NICE);
 	if (!pool->count)
 		find_cpus(pool, task);
 
@@ -262,22 +278,29 @@ static int add_thread(struct softhca_pool *pool)
 	return 0;
 }
 
+static bool suits(const struct softhca_pool *pool, bool for_process)
+{
+	if (!pool->for_processes || !for_process)
+		return pool->for_processes == for_process;
+	return uid_eq(pool->user, current_euid()) && softhca_same_cgroups(current, pool->threads[0]->task);
+}
+
 static struct softhca_pool *get_pool(bool for_process)
 {
 	struct softhca_pool *pool;
 
 	list_for_each_entry(pool, &pools, link) {
-		if (pool->for_processes == for_process &&
-		    (!for_process || softhca_same_cgroups(current, pool->threads[0]->task))) {
-			kref_get(&pool->turns);
+		if (suits(pool, for_process)) {
+			kref_get(&pool->references);
 			return pool;
 		}
 	}
 	pool = kzalloc(struct_size(pool, threads, nr_cpu_ids), GFP_KERNEL);
 	if (!pool)
 		return NULL;
-	kref_init(&pool->turns);
+	kref_init(&pool->references);
 	pool->for_processes = for_process;
+	pool->user = current_euid();
 	if (add_thread(pool)) {
 		kfree(pool);
 		return NULL;
@@ -305,27 +328,40 @@ int softhca_pool_join(struct softhca_turn *turn, bool for_process)
 			;
 		INIT_LIST_HEAD(&turn->node);
 		turn->pool = pool;
+		turn->owner = for_process ? current->mm : NULL;
 		turn->thread = pool->joins++ % pool->count;
 	}
 	mutex_unlock(&pools_lock);
 	return pool ? 0 : -ENOMEM;
 }
 
-/* The threads end with the last QP, so that the cgroup is empty once its processes have gone. */
-void softhca_pool_leave(struct softhca_turn *turn)
+/*
+ * The threads end with the last member, so that the cgroup is empty once its processes have gone. They
+ * leave it first, since its limit could keep them from running for seconds.
+ */
+static void put_member(struct softhca_pool *pool)
 {
-	struct softhca_pool *pool = turn->pool;
 	unsigned int i;
 	bool last;
 
-	WRITE_ONCE(turn->left, true);
 	mutex_lock(&pools_lock);
 	last = !--pool->members;
 	if (last)
 		list_del(&pool->link);
 	mutex_unlock(&pools_lock);
-	for (i = 0; last && i < pool->count; i++)
-		kthread_stop(pool->threads[i]->task);
+	for (i = 0; last && i < pool->count; i++) {
+		struct task_struct *task = pool->threads[i]->task;
+
+		if (!softhca_same_cgroups(task, &init_task))
+			cgroup_attach_task_all(&init_task, task);
+		kthread_stop(task);
+	}
+}
+
+void softhca_pool_leave(struct softhca_turn *turn)
+{
+	WRITE_ONCE(turn->left, true);
+	put_member(turn->pool);
 }
 
 void softhca_turn_cancel(struct softhca_turn *turn)
@@ -337,9 +373,9 @@ void softhca_turn_cancel(struct softhca_turn *turn)
 	spin_unlock_irq(&thread->lock);
 }
 
-static void free_pool(struct kref *turns)
+static void free_pool(struct kref *references)
 {
-	struct softhca_pool *pool = container_of(turns, struct softhca_pool, turns);
+	struct softhca_pool *pool = container_of(references, struct softhca_pool, references);
 	unsigned int i;
 
 	for (i = 0; i < pool->count; i++)
@@ -353,7 +389,24 @@ static void free_pool(struct kref *turns)
 
 void softhca_turn_release(struct softhca_turn *turn)
 {
-	kref_put(&turn->pool->turns, free_pool);
+	kref_put(&turn->pool->references, free_pool);
+}
+
+void softhca_pool_keep(struct softhca_pool **kept, struct softhca_pool *pool)
+{
+	mutex_lock(&pools_lock);
+	if (!*kept) {
+		*kept = pool;
+		pool->members++;
+		kref_get(&pool->references);
+	}
+	mutex_unlock(&pools_lock);
+}
+
+void softhca_pool_drop(struct softhca_pool *kept)
+{
+	put_member(kept);
+	kref_put(&kept->references, free_pool);
 }
 
 int softhca_threads_init(void)

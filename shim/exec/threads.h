@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The threads in which QPs take turns: a pool for each cgroup, and one for kernel consumers. */
+/* The threads in which QPs take turns: a pool for each user in each cgroup, and one for kernel consumers. */
 #ifndef SOFTHCA_THREADS_H
 #define SOFTHCA_THREADS_H
 
@@ -10,6 +10,7 @@
 struct softhca_turn {
 	struct list_head node; /* In its thread's queue. */
 	struct softhca_pool *pool;
+	const struct mm_struct *owner; /* Only to compare. NULL for a kernel consumer. */
 	unsigned int thread; /* The index of the one that it was last queued for. */
 	bool left;
 	void (*take)(struct softhca_turn *turn); /* Called with preemption off. */
@@ -24,6 +25,10 @@ void softhca_pool_leave(struct softhca_turn *turn);
 /* These follow in order, each an RCU grace period after the call before. */
 void softhca_turn_cancel(struct softhca_turn *turn);
 void softhca_turn_release(struct softhca_turn *turn);
+
+/* Threads are slow to start, so a context keeps the pool of its first QP. These may sleep too. */
+void softhca_pool_keep(struct softhca_pool **kept, struct softhca_pool *pool);
+void softhca_pool_drop(struct softhca_pool *kept);
 
 /* The rest is for any context, with preemption off. A turn is queued only once at a time. */
 

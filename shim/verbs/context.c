@@ -3,6 +3,7 @@
 #include "shim/softhca.h"
 
 #include "shim/exec/doorbell.h"
+#include "shim/exec/threads.h"
 
 struct hca_context *softhca_caller(struct ib_udata *udata)
 {
@@ -32,6 +33,8 @@ static void dealloc_ucontext(struct ib_ucontext *ibucontext)
 		softhca_doorbell_stop(context->doorbell);
 	hca_context_destroy(context->core);
 	xa_destroy(&context->rings);
+	if (context->pool)
+		softhca_pool_drop(context->pool);
 }
 
 /*

@@ -77,6 +77,7 @@ def test_adding_a_device_may_fail(guest):
 
 
 @pytest.mark.parametrize("link_type, case", [
+    ("softhca-mlx5", "allocations_for_a_qp_may_fail"),
     pytest.param("softhca", "allocations_for_a_qp_may_fail", marks=pytest.mark.full),
     *(pytest.param(link_type, "every_allocation_may_fail", marks=pytest.mark.stress) for link_type in LINK_TYPES)])
 def test_allocations_may_fail(guest, connect, link_type, case):
@@ -104,14 +105,14 @@ def cycle(pair, rounds, removal):
               timeout=120 + 20 * rounds)
 
 
-@amounts(pytest.param("softhca-t4", 1, marks=pytest.mark.full), 200)
+@amounts(("softhca-t4", 1), 200)
 def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
     cycle(connect(link_type, one_namespace=True), rounds, "missing=hca$((ROUND % 2)); echo link del $missing")
     if rounds > 1:
         assert_no_leak_after(guest, link_type)
 
 
-@amounts(pytest.param("softhca", 10, marks=pytest.mark.full), 2000)
+@amounts(("softhca", 10), 2000)
 def test_rdma_cm_connections(guest, connect, link_type, rounds):
     pair = connect(link_type)
     before = objects(guest)
@@ -124,8 +125,7 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
         assert_no_leak_after(guest, link_type)
 
 
-@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.full),
-                                    pytest.param(50, marks=pytest.mark.stress)])
+@pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])
 def test_module_reloads(guest, connect, rounds):
     """The formats take turns. A mapped irdma doorbell keeps the module busy until its process has gone."""
     cycle(connect(one_namespace=True, all_providers=True), rounds, f"""

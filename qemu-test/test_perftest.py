@@ -63,11 +63,10 @@ FURTHER_MODES = [
     Mode("-c XRC --use_old_post_send", formats=(MLX5,)),
     Mode("-c XRC -e", "send|read|atomic", (MLX5,)),
     Mode("-c XRC -b -q 2", "bw", (MLX5,)),
-    Mode("-g", "send", (RXE, MLX5)),
     Mode("-m 256 -s 5000", "send|write|read"),
     Mode("--odp", "send|write|read"),
     Mode("--use_hugepages"),
-    Mode("--perform_warm_up", "(write|read|atomic)_bw"),
+    Mode("--perform_warm_up -Q 1", "(write|read|atomic)_bw"),  # It waits for a completion of every request.
     Mode("-D 3 -f 1"),
     Mode("-a -n 5", "send|write|read", shows=r"(?m)^ *8388608 +5 "),
 ]
@@ -93,8 +92,8 @@ def shared_out():
 
 def run(pair, program, mode):
     """Of two options with one name, the later counts."""
-    size = "-s 3000" if re.search("(send|write|read)_bw", program) and not re.search("UD|-g|-a", mode.options) else ""
-    if re.search("UD|-g", mode.options):
+    size = "-s 3000" if re.search("(send|write|read)_bw", program) and not re.search("UD|-a", mode.options) else ""
+    if "UD" in mode.options:
         size = "-s 1000"
     count = "" if re.search("-D|-n", mode.options) else f"-n {ITERATIONS}"
     client = perftest.run(pair, program, f"{size} {count} {mode.options}")

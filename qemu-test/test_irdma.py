@@ -21,12 +21,12 @@ def test_pingpongs_rping_and_udaddy(connect):
         assert "test complete" in result.stdout
 
 
-def test_rdma_core_suite(connect, record_property):
+def test_rdma_core_suite(guest, connect, record_property):
     report = rdma_core.run(connect(IRDMA, one_namespace=True).server, timeout=900)
     documented = (ROOT / "docs/format-irdma.md").read_text()
     assert [name for name in report.failed if f"`{name.split('.')[-1]}`" not in documented] == [], report.failures()
     record_property("passed", len(report.passed))
-    assert len(report.passed) >= 50
+    assert len(report.passed) >= rdma_core.floor(guest, documented=56, elsewhere=50)
 
 
 @pytest.mark.kernels("6.12", full=["debug"])

@@ -34,8 +34,7 @@ def test_verbs(connect):
     cases.run(pair, "verbs", *(name for name in cases.names("verbs") if "srq_resizes" not in name))
 
 
-@pytest.mark.full
-@pytest.mark.kernels("6.12", "testing")
+@pytest.mark.kernels("6.12", full=["testing"])
 def test_rdma_core_suite(guest, connect, record_property):
     give_huge_pages(guest, 64)
     report = rdma_core.run(connect(MLX5, one_namespace=True, parameters={"connectx": 1}).server, timeout=1800)
@@ -43,7 +42,7 @@ def test_rdma_core_suite(guest, connect, record_property):
     assert [name for name in report.failed if f"`{name.split('.')[-1]}`" not in documented] == [], report.failures()
     own = sum(name.startswith(rdma_core.FOR_MLX5) for name in report.passed)
     record_property("passed", (len(report.passed) - own, own))
-    assert len(report.passed) - own >= 135 and own >= 12
+    assert len(report.passed) - own >= rdma_core.floor(guest, documented=140, elsewhere=135) and own >= 12
 
 
 @pytest.mark.kernels("6.12", full=["6.1", "debug", "backports"])

@@ -63,6 +63,7 @@ FURTHER_MODES = [
     Mode("-c XRC --use_old_post_send", formats=(MLX5,)),
     Mode("-c XRC -e", "send|read|atomic", (MLX5,)),
     Mode("-c XRC -b -q 2", "bw", (MLX5,)),
+    Mode("-g -M 0:0:0:0:0:0:0:0:0:0:255:255:239:1:1:1", "send", (RXE, MLX5)),  # Its own group is IPv6.
     Mode("-m 256 -s 5000", "send|write|read"),
     Mode("--odp", "send|write|read"),
     Mode("--use_hugepages"),
@@ -92,8 +93,8 @@ def shared_out():
 
 def run(pair, program, mode):
     """Of two options with one name, the later counts."""
-    size = "-s 3000" if re.search("(send|write|read)_bw", program) and not re.search("UD|-a", mode.options) else ""
-    if "UD" in mode.options:
+    size = "-s 3000" if re.search("(send|write|read)_bw", program) and not re.search("UD|-g|-a", mode.options) else ""
+    if re.search("UD|-g", mode.options):
         size = "-s 1000"
     count = "" if re.search("-D|-n", mode.options) else f"-n {ITERATIONS}"
     client = perftest.run(pair, program, f"{size} {count} {mode.options}")

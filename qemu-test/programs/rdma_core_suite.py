@@ -9,6 +9,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import random
 import re
 import sys
 import time
@@ -58,6 +59,7 @@ def main(directory: str, device: str, gid_index: str, address: str, only: str, w
         test = tests.pop(0)  # A test holds its verbs objects for as long as anything refers to it.
         name = test.id().removeprefix("tests.")
         if re.search(only, name) and not (without and re.search(without, name)):
+            random.seed(name)  # Some tests skip if the options that they draw are refused.
             started = time.monotonic()
             print("\noutcome", json.dumps([name, *outcome_of(test), time.monotonic() - started]), flush=True)
     os._exit(0)

@@ -27,7 +27,7 @@ constexpr u32 kCongestedInARow = 4;
 constexpr u32 kLeastRecentPackets = 256;
 constexpr u32 kCongestedOneIn = 9;
 constexpr u32 kCongestedOneInWhileQueued = 32;
-constexpr u32 kWaryGrowthDivisor = 4;
+constexpr u32 kSlowGrowthDivisor = 4;
 
 }  // namespace
 
@@ -61,7 +61,7 @@ void Cwnd::sample(Instant now, Nanoseconds rtt)
 void Cwnd::end_round(Instant now)
 {
     const Nanoseconds rtt = std::exchange(least_of_round_, kForever);
-    const bool in_use = now < filled_until_;
+    const bool in_use = now < limited_until_;
     if (rtt <= rtt_limit() || !in_use) {
         slow_rounds_ = 0;
         calm_rounds_ = min(calm_rounds_ + (in_use ? 1 : 0), kMostCalmRounds);
@@ -99,7 +99,7 @@ void Cwnd::delivered(Instant now, u32 packets)
         recently_delivered_ -= recent / 2;
         recently_lost_ /= 2;
     }
-    if (now >= filled_until_ || slow_rounds_ != 0)
+    if (now >= limited_until_ || slow_rounds_ != 0)
         return;
     if (packets_ < threshold_) {
         // It pauses at an ample window, for a round to show whether more would help.
@@ -107,7 +107,7 @@ void Cwnd::delivered(Instant now, u32 packets)
         return;
     }
     growth_ += min(packets, packets_) * (1 + packets_ / 64) * (1 + calm_rounds_ / 8);
-    const u32 price = wary_ ? kWaryGrowthDivisor * packets_ : packets_;
+    const u32 price = grows_slowly_ ? kSlowGrowthDivisor * packets_ : packets_;
     const u32 earned = growth_ / price;
     growth_ %= price;
     threshold_ = packets_ = min(packets_ + earned, most_);
@@ -119,7 +119,7 @@ void Cwnd::delivered(Instant now, u32 packets)
 // a cut would leave a short queue empty.
 bool Cwnd::lost(Instant now, Losses losses)
 {
-    wary_ = false;
+    grows_slowly_ = false;
     recently_lost_ += losses.packets;
     if (losses.most_in_a_row >= kCongestedInARow)
         return shrink(now, packets_ < threshold_ ? packets_ / 2 : packets_ * 3 / 4);
@@ -132,7 +132,7 @@ bool Cwnd::back_off(Instant now, Congestion sign)
 {
     if (sign == Congestion::kMarked)
         return shrink(now, packets_ * 3 / 4);
-    wary_ = smoothed_rtt_ > kHarmlessQueue && smoothed_rtt_ / 2 > base_rtt_;
+    grows_slowly_ = smoothed_rtt_ > kHarmlessQueue && smoothed_rtt_ / 2 > base_rtt_;
     return shrink(now, max(packets_ / 2, min(packets_, kLeastGoBackNPackets)));
 }
 

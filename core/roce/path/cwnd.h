@@ -32,8 +32,8 @@ public:
     // The path counts as congested for a while after the window has had to shrink.
     Instant congested_until() const { return congested_until_; }
 
-    // A sender is waiting for room. A window that is not filled shows nothing about the path, so it stays as it is.
-    void filled(Instant now) { filled_until_ = now + 2 * smoothed_rtt_ + kMillisecond; }
+    // A sender is cwnd-limited. A window that limits nobody shows nothing about the path, so it stays as it is.
+    void note_limited(Instant now) { limited_until_ = now + 2 * smoothed_rtt_ + kMillisecond; }
     void sample(Instant now, Nanoseconds rtt);
     void delivered(Instant now, u32 packets);
 
@@ -50,10 +50,10 @@ private:
     u32 most_;
     u32 ample_;  // Enough for any short path.
     u32 packets_;
-    u32 threshold_;      // Where slow start ends.
-    u32 growth_ = 0;     // Towards the next packet, in units of 1/cwnd.
-    bool wary_ = false;  // A full queue has cost a go-back-N, so the window takes longer to fill it again.
-    Instant filled_until_;
+    u32 threshold_;              // Where slow start ends.
+    u32 growth_ = 0;             // Towards the next packet, in units of 1/cwnd.
+    bool grows_slowly_ = false;  // Since a full queue cost a go-back-N.
+    Instant limited_until_;
     Instant recovered_at_;
     Instant congested_until_;
 

@@ -26,7 +26,7 @@ Grant Peer::update(Share& share, Instant now, const Usage& usage)
 {
     const Guard guard{lock_};
     if (!answered_.line.empty())
-        cwnd_.filled(now);
+        cwnd_.note_limited(now);
     if (usage.rtt != 0) {
         cwnd_.sample(now, usage.rtt);
         answered_at_ = now;

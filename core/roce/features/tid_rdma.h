@@ -22,6 +22,8 @@ public:
 
     // In core/roce/tid/. Null if memory is short.
     static Owned<TidRdma> make(const Parts& parts);
+    // Answers a packet of a connection that has no agreement, and so needs no memory.
+    static void turn_away(const Parts& parts, const Packet& packet);
     virtual ~TidRdma() = default;
 
     enum class Start : u8 { kStarted, kLater, kDeclined };
@@ -52,14 +54,18 @@ public:
     TidSlot(const TidRdma::Parts& parts, bool always) : parts_(parts), always_(always) {}
 
     TidRdma* get() const { return tid_.get(); }
-    TidRdma* get_or_make()
-    {
-        if (!tid_)
-            tid_ = TidRdma::make(parts_);
-        return get();
-    }
     void clear() { tid_ = {}; }
     bool busy() const { return tid_ && tid_->busy(); }
+
+    void receive(const Packet& packet, bool in_sequence)
+    {
+        if (!tid_ && !parts_.negotiation.peers(negotiation::kTidRdma))
+            TidRdma::turn_away(parts_, packet);
+        else if (TidRdma* tid = get_or_make())
+            tid->receive(packet, in_sequence);
+        else
+            parts_.qp.monitor.count(hca_rx_drop_unexpected);
+    }
 
     // Null for a request that is to be an ordinary one. Grants cost a round trip, and a switch between the two
     // protocols drains the pipe, so that is every request unless the device has been told otherwise.
@@ -74,6 +80,13 @@ public:
     }
 
 private:
+    TidRdma* get_or_make()
+    {
+        if (!tid_)
+            tid_ = TidRdma::make(parts_);
+        return get();
+    }
+
     const TidRdma::Parts parts_;
     const bool always_;
     Owned<TidRdma> tid_;

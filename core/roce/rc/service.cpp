@@ -121,8 +121,8 @@ void ReliableConnection::receive(Incoming& packets)
             receive_selective(packet);
         } else if (connection_.is_negotiation(packet)) {
             negotiation_.receive(packet);
-        } else if (TidRdma* tid = role == Role::kTid && !connection_.xrc() ? tid_.get_or_make() : nullptr) {
-            tid->receive(packet, responder_.between_messages() && responder_.expected().on_wire() == packet.psn);
+        } else if (role == Role::kTid && !connection_.xrc()) {
+            tid_.receive(packet, responder_.between_messages() && responder_.expected().on_wire() == packet.psn);
         } else {
             qp_.monitor.count(hca_rx_drop_unexpected);
         }

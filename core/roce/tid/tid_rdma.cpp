@@ -40,6 +40,17 @@ private:
 
 }  // namespace
 
+void TidRdma::turn_away(const Parts& parts, const Packet& packet)
+{
+    tid::Message message{packet};
+    if (!message.parse())
+        parts.qp.monitor.count(hca_rx_drop_malformed);
+    else if (message.from_target())
+        parts.qp.monitor.count(hca_rx_drop_unexpected);
+    else
+        parts.negotiation.refuse(packet);
+}
+
 Owned<TidRdma> TidRdma::make(const Parts& parts)
 {
     return softhca::make<BothEnds, Sleep::kForbidden>(parts).take();

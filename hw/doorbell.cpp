@@ -5,7 +5,7 @@
 namespace softhca {
 
 // QPs may run in their doorbells, so those are rung only after the lock is dropped.
-class Doorbell::Tripped {
+class Doorbell::DueQps {
 public:
     void add(env_qp* qp) { qps_[count_++] = qp; }
     std::span<env_qp* const> all() const { return {qps_.data(), count_}; }
@@ -24,7 +24,7 @@ bool SendWatch::start(u32 position)
     return true;
 }
 
-env_qp* SendWatch::trip()
+env_qp* SendWatch::look()
 {
     u32 at = at_.load(std::memory_order_relaxed);
     return at != kNowhere && is_posted(at) && at_.compare_exchange_strong(at, kNowhere) ? qp_ : nullptr;
@@ -61,12 +61,12 @@ void Doorbell::remove(Watch& watch)
         sweep_ = watch.next_;
 }
 
-void Doorbell::examine(Watch* watch, Tripped& tripped)
+void Doorbell::examine(Watch* watch, DueQps& due)
 {
-    env_qp* qp = watch != nullptr ? watch->trip() : nullptr;
+    env_qp* qp = watch != nullptr ? watch->look() : nullptr;
     if (qp == nullptr)
         return;
-    tripped.add(qp);
+    due.add(qp);
     for (const Watch* recent : recent_) {
         if (recent == watch)
             return;
@@ -81,7 +81,7 @@ void Doorbell::ring(u32 number)
     {
         const Guard guard{lock_};
         if (Watch* watch = by_qpn_.find(number))
-            qp = watch->trip();
+            qp = watch->look();
     }
     if (qp != nullptr)
         env_qp_doorbell(qp);
@@ -89,25 +89,25 @@ void Doorbell::ring(u32 number)
 
 bool Doorbell::scan(u32 named)
 {
-    Tripped tripped;
+    DueQps due;
     bool unfinished;
     {
         const Guard guard{lock_};
         if (named != 0) {
             unswept_ = queues_;
-            examine(by_qpn_.find(named), tripped);
+            examine(by_qpn_.find(named), due);
         }
         for (Watch* recent : recent_)
-            examine(recent, tripped);
+            examine(recent, due);
         for (u32 left = min(queues_, kQueuesPerSweep); left != 0; --left)
-            examine(std::exchange(sweep_, sweep_->next_), tripped);
+            examine(std::exchange(sweep_, sweep_->next_), due);
         unswept_ -= min(unswept_, kQueuesPerSweep);
         unfinished = unswept_ != 0;
     }
 
-    for (env_qp* qp : tripped.all())
+    for (env_qp* qp : due.all())
         env_qp_doorbell(qp);
-    return unfinished || !tripped.all().empty();
+    return unfinished || !due.all().empty();
 }
 
 std::optional<u32> Doorbell::count_posts()

@@ -29,7 +29,7 @@ private:
     friend class Doorbell;
 
     // Looks for news, under the doorbell's lock. Returns the QP that has to run for it, if any.
-    virtual env_qp* trip() = 0;
+    virtual env_qp* look() = 0;
 
     std::atomic<u32> posts_ = 0;
     Watch* next_ = this;
@@ -59,7 +59,7 @@ private:
     static constexpr u32 kNowhere = ~0U;
 
     virtual bool is_posted(u32 position) const = 0;
-    env_qp* trip() final;
+    env_qp* look() final;
     // True if this is news, in which case the doorbell may just have missed a post, and the caller must look once more.
     bool start(u32 position);
 
@@ -82,9 +82,9 @@ public:
     std::optional<u32> count_posts();
 
 private:
-    class Tripped;
+    class DueQps;
 
-    void examine(Watch* watch, Tripped& tripped);
+    void examine(Watch* watch, DueQps& due);
 
     SpinLock lock_{ENV_LOCK_CONTEXT};
     QpnTable<Watch, 256> by_qpn_;

@@ -16,7 +16,7 @@ bool writes_without_local_write(u32 remote_access, u32 region_access)
     return (remote_access & (HCA_REMOTE_WRITE | HCA_REMOTE_ATOMIC)) != 0 && (region_access & HCA_LOCAL_WRITE) == 0;
 }
 
-// The window is closed and has no holds. Until then its holders are using its parent's pages.
+// The window is closed and has no references. Until then runs may be using its parent's pages.
 void unbind(Region& window)
 {
     if (window.parent != nullptr)
@@ -105,10 +105,10 @@ KeyTable::~KeyTable()
         delete std::exchange(spares_, spares_->parent);
 }
 
-Region* KeyTable::hold(Key key) const
+Region* KeyTable::acquire(Key key) const
 {
     Region* region = directory_.find(index_of(key));
-    if (region == nullptr || !region->try_hold())
+    if (region == nullptr || !region->try_acquire())
         return nullptr;
     if (region->key == key)
         return region;
@@ -199,9 +199,9 @@ Result<Key> KeyTable::place(Region& region, bool from_reserve)
     }
 }
 
-// A hold lasts for one run at most. The wait for it is a sleep, with the lock dropped.
+// A reference lasts for one run at most. The wait for it is a sleep, with the lock dropped.
 template <typename Change>
-Errno KeyTable::change_when_unheld(Region& region, Change change)
+Errno KeyTable::change_when_unused(Region& region, Change change)
 {
     for (;; env_pause()) {
         const Guard guard{lock_};
@@ -217,7 +217,7 @@ Errno KeyTable::change_when_unheld(Region& region, Change change)
 
 Errno KeyTable::assign(Region& region, PdNumber pd, u32 access, const Mapping& mapping)
 {
-    return change_when_unheld(region, [&] {
+    return change_when_unused(region, [&] {
         region.pd = pd;
         region.access = access;
         region.mapping = mapping;
@@ -227,7 +227,7 @@ Errno KeyTable::assign(Region& region, PdNumber pd, u32 access, const Mapping& m
 
 Errno KeyTable::destroy(Region& region)
 {
-    return change_when_unheld(region, [&] {
+    return change_when_unused(region, [&] {
         unbind(region);
         directory_.store(index_of(region.key), nullptr);
         retire(region);
@@ -268,7 +268,7 @@ KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work
     if (region->is_open())
         return refuse(why, work.rkey, "the region has not been invalidated");
     if (!region->close())
-        return KeyChange::kStillHeld;
+        return KeyChange::kInUse;
     const std::span<const u64> pages = region->page_lists->make_live();
     const u64 skew = work.remote_address & ((u64{1} << wanted.page_shift) - 1);
     const u64 room = pages.size() << wanted.page_shift;
@@ -283,7 +283,7 @@ KeyChange KeyTable::fast_register(const Accessor& accessor, const hca_work& work
     return KeyChange::kDone;
 }
 
-// A region with windows cannot be closed, so whoever holds the window may use the region's pages.
+// A region with windows cannot be closed, so whoever has a reference to the window may use the region's pages.
 KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work, KeyRefusal& why)
 {
     const Guard guard{lock_};
@@ -300,7 +300,7 @@ KeyChange KeyTable::bind(const Accessor& accessor, const hca_work& work, KeyRefu
         return refuse(why, work.bind.region_key, check);
 
     if (!window->close())
-        return KeyChange::kStillHeld;
+        return KeyChange::kInUse;
     unbind(*window);
     window->key = Key{work.rkey};
     if (unbinding)
@@ -333,7 +333,7 @@ KeyChange KeyTable::invalidate(const Accessor& accessor, Key key, KeyRefusal& wh
     if (region->is_open() && region->key != key)
         return refuse(why, number, check_current(*region, key));
     if (!region->close())
-        return KeyChange::kStillHeld;
+        return KeyChange::kInUse;
     unbind(*region);
     return KeyChange::kDone;
 }

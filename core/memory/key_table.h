@@ -23,17 +23,17 @@ struct KeyRefusal {
 // How a work request's change to a key went.
 enum class [[nodiscard]] KeyChange : u8{
     kDone, kRefused,
-    kStillHeld,  // The region is closed, but another run is still using it. Ask again later to finish.
+    kInUse,  // The region is closed, but another run is still using it. Ask again later to finish.
 };
 
-// Keys are drawn at random. A change to a region cannot finish while it is held, so the caller holds none itself.
+// Keys are drawn at random. A change to a region cannot finish while it is in use, so the caller has no reference.
 class KeyTable : Immovable {
 public:
     KeyTable(const hca_limits& limits, u32 index_end) : limits_(limits), index_end_(index_end) {}
     ~KeyTable();
 
-    // The open region that has this key, held; or null. Takes no lock.
-    Region* hold(Key key) const;
+    // A reference to the open region that has this key, or null. Takes no lock.
+    Region* acquire(Key key) const;
     // Which check keeps `accessor` from `rights` over `wanted`.
     KeyRefusal explain(const Accessor& accessor, const Sge& wanted, u32 rights);
 
@@ -64,7 +64,7 @@ private:
     void retire(Region& region);
     Result<Key> place(Region& region, bool from_reserve);
     template <typename Change>
-    Errno change_when_unheld(Region& region, Change change);
+    Errno change_when_unused(Region& region, Change change);
     Region* find_for_change(const Accessor& accessor, Key key, KeyRefusal& why) const;
 
     const hca_limits& limits_;

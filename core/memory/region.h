@@ -59,13 +59,14 @@ enum class RegionKind : u8 { kFixed, kFast, kWindow1, kWindow2 };
 
 // A memory region or a memory window.
 //
-// A run holds a region while it uses it, and can get a hold only while the region is open. The fields change under the
-// key table's lock, and only when the region is closed and has no holds, so a holder reads them without a lock.
+// A run has a reference to a region while it uses it, and can get one only while the region is open. The fields change
+// under the key table's lock, and only when the region is closed and has no references, so a run reads them without
+// one.
 //
-// Its memory is never freed before the device is, so a run may safely try to hold one that has just been destroyed.
+// Its memory is never freed before the device is, so a run may safely try to acquire one that has just been destroyed.
 class Region : public Allocated {
 public:
-    [[nodiscard]] bool try_hold()
+    [[nodiscard]] bool try_acquire()
     {
         u32 state = state_.load(std::memory_order_relaxed);
         while ((state & kOpen) != 0) {
@@ -85,7 +86,7 @@ public:
         state_.store(kOpen, std::memory_order_release);
     }
 
-    // Refuses new holds. Returns whether the old ones have gone too.
+    // Refuses new references. Returns whether the old ones have gone too.
     [[nodiscard]] bool close() { return (state_.fetch_and(~kOpen, std::memory_order_acquire) & ~kOpen) == 0; }
 
     bool is_window() const { return kind == RegionKind::kWindow1 || kind == RegionKind::kWindow2; }
@@ -111,14 +112,14 @@ public:
 
     // These are the key table's alone.
     u32 windows = 0;
-    bool claimed = false;      // By a verb that is waiting for the holds to go. No work request may reopen it.
+    bool claimed = false;      // By a verb that is waiting for references to go. No work request may reopen it.
     Region* parent = nullptr;  // What a window is bound to, or the next spare.
     class PageLists* page_lists = nullptr;
 
 private:
     static constexpr u32 kOpen = 1U << 31;
 
-    std::atomic<u32> state_ = 0;  // kOpen, and the number of holds.
+    std::atomic<u32> state_ = 0;  // kOpen, and the number of references.
 };
 
 // A fast-registration region's pages. The consumer may stage the next list while the live one is still in use.

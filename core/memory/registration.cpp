@@ -16,7 +16,7 @@ Errno check(const hca_mr_spec& spec)
     return check_access(spec.access & ~HCA_ON_DEMAND);
 }
 
-// The caller holds the region.
+// The caller has a reference to the region.
 Result<MirrorRef> find_pages(const Region& region, PdNumber pd, const Sge& range, Fetch& fetch)
 {
     if (region.pd != pd || (fetch.intent == Intent::kWrite && (region.access & HCA_LOCAL_WRITE) == 0))
@@ -33,7 +33,7 @@ Result<MirrorRef> find_pages(const Region& region, PdNumber pd, const Sge& range
 
 Errno advise(KeyTable& keys, PdNumber pd, const Advice& advice, const Sge& range)
 {
-    Region* region = keys.hold(Key{range.key});
+    Region* region = keys.acquire(Key{range.key});
     if (region == nullptr)
         return Errno::kNoEntry;
     Fetch fetch{.intent = Intent{advice.kind == HCA_PREFETCH_WRITE}, .faults = advice.kind != HCA_PREFETCH_NO_FAULT};

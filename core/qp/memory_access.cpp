@@ -45,7 +45,7 @@ const Region* MemoryAccess::acquire(Key key)
     }
     if (count_ == in_use_.size())
         release_all();
-    latest_ = keys_.hold(key);
+    latest_ = keys_.acquire(key);
     if (latest_ == nullptr)
         return nullptr;
     if (Mirror* mirror = latest_->mapping.mirror) {
@@ -121,7 +121,7 @@ KeyChange MemoryAccess::change_key(PdNumber pd, const hca_work& work)
                              : work.operation == HCA_BIND
                                  ? keys_.bind(accessor, work, refusal_)
                                  : keys_.invalidate(accessor, Key{work.invalidate_key}, refusal_);
-    if (change == KeyChange::kStillHeld)
+    if (change == KeyChange::kInUse)
         budget_.try_later();
     return change;
 }

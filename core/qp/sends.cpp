@@ -88,7 +88,7 @@ bool Sends::change_key(SendEntry& entry)
     const KeyChange change = memory_.change_key(settings_.pd, entry.work());
     if (change == KeyChange::kRefused)
         entry.fail(HCA_BIND_ERROR);
-    return change != KeyChange::kStillHeld;
+    return change != KeyChange::kInUse;
 }
 
 void Sends::fetch()

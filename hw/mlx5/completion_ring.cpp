@@ -140,7 +140,7 @@ bool CompletionRing::take_arm(Notify entries)
 // An arm says how far its consumer had come. Entries beyond that raise the event at once, unless they were there at the
 // last event: a consumer may arm again before it polls. The record also has a count of the events that have been read,
 // so one that is unchanged asks for nothing new.
-env_qp* CompletionRing::trip()
+env_qp* CompletionRing::look()
 {
     const u32 arm = record_.load(abi::kArmRecord);
     if (std::exchange(last_arm_, arm) == arm)

@@ -36,7 +36,7 @@ public:
 
 private:
     bool take_arm(Notify entries) override;
-    env_qp* trip() override;
+    env_qp* look() override;
     Published publish(abi::Cqe& cqe, abi::CqeKind kind, const Completion& completion);
     void write(abi::Cqe& cqe, u8 kind_and_flags);
     u32 unconsumed() const;

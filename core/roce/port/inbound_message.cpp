@@ -82,7 +82,7 @@ Verdict InboundMessage::finish()
     hca_work invalidation{.operation = HCA_LOCAL_INV};
     invalidation.invalidate_key = unfinished_->wc.invalidated_key;
     const KeyChange change = memory_.change_key(receives_.pd(), invalidation);
-    if (change == KeyChange::kStillHeld)
+    if (change == KeyChange::kInUse)
         return {};
     const Completion completion = *std::exchange(unfinished_, std::nullopt);
     if (change == KeyChange::kRefused) {

@@ -9,7 +9,7 @@ namespace {
 // Stands for that run.
 class Hold {
 public:
-    Hold(const End& end, u32 key) : region_(end.host.device->shared.keys.hold(softhca::Key{key}))
+    Hold(const End& end, u32 key) : region_(end.host.device->shared.keys.acquire(softhca::Key{key}))
     {
         require(region_ != nullptr, "the region is not open");
     }
@@ -45,7 +45,7 @@ TEST_P(EveryFormat, DeregistrationSleepsWithNoLockUntilTheHoldsHaveGone)
     Hold hold{pair.server, region.key};
     u32 pauses = 0;
     kernel().during_pause = [&] {
-        EXPECT_EQ(pair.server.host.device->shared.keys.hold(softhca::Key{region.key}), nullptr);
+        EXPECT_EQ(pair.server.host.device->shared.keys.acquire(softhca::Key{region.key}), nullptr);
         EXPECT_EQ(kernel().borrowed.pins, 1U);
         if (++pauses == 3)
             hold.release();

@@ -20,10 +20,14 @@ wait
 """
 
 
-def make_group(guest, controllers):
-    guest.run(f"echo {controllers} >/sys/fs/cgroup/cgroup.subtree_control; mkdir {GROUP}")
-    guest.defer(f"until rmdir {GROUP}; do sleep 0.1; done\n"
-                f"echo {controllers.replace('+', '-')} >/sys/fs/cgroup/cgroup.subtree_control")
+def make_group(guest, controller):
+    """An earlier test's containers may have left the controller in use, and it then stays."""
+    control = "/sys/fs/cgroup/cgroup.subtree_control"
+    if controller not in guest.run(f"cat {control}").stdout.split():
+        guest.run(f"echo +{controller} >{control}")
+        guest.defer(f"echo -{controller} >{control}")
+    guest.run(f"mkdir {GROUP}")
+    guest.defer(f"until rmdir {GROUP}; do sleep 0.1; done")
 
 
 def start_hog(pair, prefix=IN_GROUP):
@@ -54,7 +58,7 @@ def test_neighbours_keep_a_third(connect, link_type):
 
 @pytest.mark.kernels("6.12", full=["6.1", "debug"])
 def test_cpu_max_limits_the_drivers_work(guest, connect):
-    make_group(guest, "+cpu")
+    make_group(guest, "cpu")
     pair = connect()
     start_hog(pair)
     guest.run(f"echo 5000 100000 >{GROUP}/cpu.max")
@@ -65,7 +69,7 @@ def test_cpu_max_limits_the_drivers_work(guest, connect):
 
 
 def test_the_threads_keep_to_the_cpuset(guest, connect):
-    make_group(guest, "+cpuset")
+    make_group(guest, "cpuset")
     guest.run(f"echo 1 >{GROUP}/cpuset.cpus")
     pair = connect()
     start_hog(pair)
@@ -75,7 +79,7 @@ def test_the_threads_keep_to_the_cpuset(guest, connect):
 
 @pytest.mark.kernels("6.12", "debug")
 def test_the_cgroup_can_be_frozen_and_removed(guest, connect):
-    make_group(guest, "+cpu")
+    make_group(guest, "cpu")
     pair = connect()
     start_hog(pair).stop()
     guest.wait_until(f"grep -q 'populated 0' {GROUP}/cgroup.events")

@@ -23,7 +23,7 @@ def test_short_trains_keep_no_large_pages(connect):
 @pytest.mark.parametrize("case", ["what_a_long_read_allocates_is_charged",
                                   "rings_are_charged_and_leave_half_of_memory"])
 def test_the_cgroup_pays(guest, connect, case):
-    make_group(guest, "+memory")
+    make_group(guest, "memory")
     print(cases.run(connect(), "holdings", case, prefix=f"export GROUP={GROUP}; {IN_GROUP}"))
 
 

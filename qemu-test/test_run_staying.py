@@ -312,12 +312,12 @@ def test_a_forgotten_guest_ends_by_itself(user):
 
 def test_the_recipe_for_ctest(user, here):
     (here / "probe.c").write_text('#include <unistd.h>\nint main() { return access("/dev/infiniband/uverbs1", 0); }')
-    (here / "CMakeLists.txt").write_text(code_in("staying.md", "cmake")[0])
+    (here / "CMakeLists.txt").write_text(code_in("softhca-run.md", "cmake")[0])
     done = user.call(["sh", "-ec", "cmake -B build; cmake --build build; ctest --test-dir build -j 2"], cwd=here)
     assert "0 tests failed out of 3" in done.stdout
     assert "no guest" in user.run("--in ctest", "true", status=2).stderr
 
 
 def test_the_recipe_for_pytest(user, here):
-    (here / "test_it.py").write_text(code_in("staying.md", "python")[0])
+    (here / "test_it.py").write_text(code_in("softhca-run.md", "python")[0])
     assert "2 passed" in user.call(["python3", "-m", "pytest"], cwd=here).stdout

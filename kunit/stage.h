@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_KUNIT_STAGE_H
 #define SOFTHCA_KUNIT_STAGE_H
 
-#include "shim/softhca.h"
+#include "shim/device.h"
 #include "kunit/generator.h"
 
 #define STAGE_DEPTH 7

@@ -35,6 +35,12 @@ STANDS_ON: dict[str, tuple[str, ...]] = {
     "roce/ud": ("roce/port",),
 }
 
+# The shim's rooms, from the bottom up. A room includes and calls only itself and those before it, and of those it sees
+# only the header that has the room's name. The files in shim/ itself come last.
+ROOMS = ("exec", "paging", "net", "inspect", "verbs")
+ROOM_HEADERS = tuple(f"shim/{room}/{room}.h" for room in ROOMS)
+SHIM_FOUNDATION = ("shim/softhca.h", "shim/compat.h", "uapi/", *C_HEADERS)
+
 
 def reach(layer: str) -> set[str]:
     return {f"core/{layer}/"}.union(*map(reach, STANDS_ON[layer]))
@@ -53,8 +59,9 @@ MAY_INCLUDE = {
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),
     "shim/compat.h": ("probed.h",),
-    "shim/exec/": ("shim/exec/", "shim/softhca.h", "shim/compat", *C_HEADERS),
-    "shim/": ("shim/", "uapi/", *C_HEADERS),
+    "shim/softhca.h": SHIM_FOUNDATION,
+    **{f"shim/{room}/": (f"shim/{room}/", *ROOM_HEADERS[:floor], *SHIM_FOUNDATION) for floor, room in enumerate(ROOMS)},
+    "shim/": ("shim/device.h", *ROOM_HEADERS, *SHIM_FOUNDATION),
 }
 
 # Formats that lack a host half, or datagram queues, borrow these for kernel consumers.
@@ -105,9 +112,19 @@ def symbol_problems(objects: list[str]) -> Iterator[str]:
             yield f"core/ and hw/ need {symbol}, which is neither theirs nor declared in core/env.h"
 
 
-def circle_problems(objects: list[str]) -> Iterator[str]:
+def floor_of(path: str) -> int:
+    room = Path(path).parent.name
+    return ROOMS.index(room) if room in ROOMS else len(ROOMS)
+
+
+def call_problems(objects: list[str]) -> Iterator[str]:
     home = {symbol: path for path in objects for symbol in symbols("--defined-only", [path])}
-    uses = {path: {home[symbol] for symbol in symbols("--undefined-only", [path]) & home.keys()} for path in objects}
+    needs = {path: symbols("--undefined-only", [path]) & home.keys() for path in objects}
+    for path in objects:
+        for symbol in sorted(needs[path]):
+            if floor_of(home[symbol]) > floor_of(path):
+                yield f"{path[path.rindex('shim/'):]} uses {symbol}, which is in a room above its own"
+    uses = {path: {home[symbol] for symbol in needs[path]} for path in objects}
     try:
         graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as error:
@@ -118,7 +135,7 @@ def main() -> int:
     problems = list(source_problems(Path(sys.argv[1])))
     if objects := sys.argv[2:]:
         shim = [path for path in objects if "/shim/" in path]
-        problems += [*circle_problems(shim), *symbol_problems([path for path in objects if path not in shim])]
+        problems += [*call_problems(shim), *symbol_problems([path for path in objects if path not in shim])]
     for problem in problems:
         print(problem)
     return 1 if problems else 0

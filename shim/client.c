@@ -3,11 +3,12 @@
  * The RDMA core tells its clients, and not a device's driver, that the device has been renamed or
  * is about to go. So softhca is a client of its own devices.
  */
-#include "shim/softhca.h"
+#include "shim/device.h"
 
 #include <linux/kmod.h>
 
-#include "shim/exec/pager.h"
+#include "shim/inspect/inspect.h"
+#include "shim/paging/paging.h"
 
 static int client_add(struct ib_device *ibdev)
 {

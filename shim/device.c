@@ -5,15 +5,17 @@
  * We share driver ids with in-tree drivers, which cast any device that they find by netdev and id.
  * So ib_device_set_netdev() is never called, and a list of our own follows the netdevs.
  */
-#include "shim/softhca.h"
+#include "shim/device.h"
 
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 
-#include "shim/exec/pager.h"
+#include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
+#include "shim/paging/paging.h"
+#include "shim/verbs/verbs.h"
 
 static struct workqueue_struct *removals;
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The module: its parameters, its link types, and the order in which its parts start and stop. */
-#include "shim/softhca.h"
+#include "shim/device.h"
 
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
-#include "shim/exec/doorbell.h"
-#include "shim/exec/pager.h"
+#include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
+#include "shim/paging/paging.h"
 
 static bool gso = true;
 module_param(gso, bool, 0644);
@@ -83,7 +83,6 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
-	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
 	{ .init = softhca_threads_init, .exit = softhca_threads_exit },
 	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
 	{ .init = softhca_pagers_init, .exit = softhca_pagers_exit },

@@ -12,6 +12,8 @@
  *  - The poller unmaps, and then scans once more. Unmapping waits for the TLBs, so a store has
  *    either landed before that scan or will fault.
  */
+#include "shim/exec/exec.h"
+
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
 #include <linux/kref.h>
@@ -23,9 +25,6 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
-#include "core/api.h"
-#include "shim/compat.h"
-#include "shim/exec/doorbell.h"
 #include "shim/exec/trapped.h"
 
 /* How long a poller that has a CPU to itself waits for more work. */

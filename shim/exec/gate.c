@@ -11,6 +11,7 @@ struct scratch {
 	u8 bytes[HCA_SCRATCH_BYTES];
 } __aligned(64);
 
+struct workqueue_struct *softhca_bh_wq;
 static struct scratch __percpu *scratch;
 static struct workqueue_struct *releases;
 static struct kmem_cache *gates;
@@ -226,8 +227,6 @@ struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp
 		kmem_cache_free(gates, gate);
 		return NULL;
 	}
-	if (qp->for_process && qp->ibqp.pd)
-		softhca_pool_keep(&to_context(qp->ibqp.pd->uobject->context)->pool, gate->turn.pool);
 	gate->for_process = qp->for_process;
 	gate->memcg = qp->for_process ? get_mem_cgroup_from_mm(current->mm) : NULL;
 	gate->dev = dev;
@@ -299,24 +298,25 @@ void softhca_gate_free(struct env_qp *gate)
 		queue_work(releases, &releasing);
 }
 
+void softhca_gates_exit(void)
+{
+	if (releases)
+		destroy_workqueue(releases);
+	if (softhca_bh_wq)
+		destroy_workqueue(softhca_bh_wq);
+	kmem_cache_destroy(gates);
+	free_percpu(scratch);
+}
+
 int softhca_gates_init(void)
 {
 	scratch = alloc_percpu(struct scratch);
-	releases = alloc_workqueue("softhca_release", WQ_UNBOUND, 0);
 	gates = kmem_cache_create("softhca_gate", sizeof(struct env_qp), 0,
 				  SLAB_HWCACHE_ALIGN | SLAB_ACCOUNT, NULL);
-	if (scratch && releases && gates)
+	softhca_bh_wq = alloc_workqueue("softhca_bh", WQ_PERCPU | WQ_BH, 0);
+	releases = alloc_workqueue("softhca_release", WQ_UNBOUND, 0);
+	if (scratch && gates && softhca_bh_wq && releases)
 		return 0;
-	kmem_cache_destroy(gates);
-	if (releases)
-		destroy_workqueue(releases);
-	free_percpu(scratch);
+	softhca_gates_exit();
 	return -ENOMEM;
-}
-
-void softhca_gates_exit(void)
-{
-	destroy_workqueue(releases);
-	kmem_cache_destroy(gates);
-	free_percpu(scratch);
 }

@@ -78,6 +78,8 @@ struct env_qp {
 };
 
 /* gate.c */
+extern struct workqueue_struct *softhca_bh_wq; /* Per CPU. Softirqs, where the kernel offers that. */
+
 int softhca_gates_init(void);
 void softhca_gates_exit(void);
 struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp *qp);
@@ -98,6 +100,9 @@ enum softhca_outcome {
 };
 
 enum softhca_outcome softhca_gate_run(struct env_qp *gate, struct hca_run_plan plan);
+
+/* trace.c */
+bool softhca_tracing(void);
 
 /* overtaking.c */
 void softhca_note_train(struct softhca_last_train *last);

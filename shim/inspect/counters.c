@@ -3,7 +3,7 @@
  * Counters for `rdma statistic`: a port's, and the sets that QPs can be bound to. The RDMA core
  * adds the sets to the port's figures, so the port reports only what no set has been given.
  */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/slab.h>
 #include <rdma/rdma_counter.h>

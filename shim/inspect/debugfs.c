@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Views of the inside: a QP's details for `rdma resource`, and each device's debugfs directory. */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/debugfs.h>
 #include <linux/seq_file.h>

@@ -4,7 +4,7 @@
  * directory, and reads `vendor` and `device` there. An ib_device of ours cannot have a parent (see
  * sysfs.c), so only its directory is moved, to `infiniband/` beneath the adapter's.
  */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/device.h>
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The debugfs file `failures`: a device's latest QP failures, which outlast the QPs. */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/seq_file.h>
 #include <net/ipv6.h>
 
-#include "shim/exec/gate.h"
+#include "shim/exec/exec.h"
 
 #define FAILURES_KEPT 64
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The debugfs file `faults`: commands go in, a line each, and the rules and the last refusal out. */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/rtnetlink.h>
 #include <linux/seq_file.h>
 
-#include "shim/exec/gate.h"
+#include "shim/net/net.h"
 
 static DEFINE_MUTEX(refusals_lock);
 

@@ -3,7 +3,7 @@
  * The Performance Management Agent, which gives the port counters of the InfiniBand specification:
  * to the RDMA core for ports/1/counters/, and to whoever asks QP1.
  */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <rdma/ib_mad.h>
 #include <rdma/ib_pma.h>

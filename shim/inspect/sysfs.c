@@ -7,7 +7,7 @@
  * pci_dev, and iSER puts SCSI hosts beneath it that outlive this module. So there is none, and we
  * make the link ourselves.
  */
-#include "shim/softhca.h"
+#include "shim/inspect/inspect.h"
 
 #include <linux/device.h>
 #include <linux/dma-mapping.h>

@@ -8,7 +8,7 @@
 #include <linux/skbuff.h>
 #include <net/ipv6.h>
 
-#include "shim/exec/gate.h"
+#include "shim/exec/exec.h"
 
 static inline const struct in6_addr *softhca_address(const void *gid)
 {
@@ -75,7 +75,15 @@ void softhca_topology_remove(struct softhca_device *dev);
 void softhca_topology_follow(struct net_device *netdev, unsigned long event);
 void softhca_topology_rescan(struct work_struct *work);
 
-/* multicast.c. The members are max_group_members QPNs, with HCA_NO_QPN in the gaps; under RCU. */
+/* port_state.c. The last two are called under the RTNL. */
+enum ib_mtu softhca_port_mtu(const struct softhca_device *dev);
+void softhca_device_event(struct softhca_device *dev, enum ib_event_type type);
+void softhca_port_announce(struct softhca_device *dev);
+void softhca_port_follow_netdev(struct softhca_device *dev);
+
+/* multicast.c */
+extern const struct ib_device_ops softhca_multicast_ops;
+/* The members are max_group_members QPNs, with HCA_NO_QPN in the gaps. Under RCU. */
 const u32 *softhca_multicast_members(const struct softhca_interface *interface,
 				     const struct in6_addr *address);
 void softhca_multicast_follow(struct softhca_interface *interface, bool wanted);

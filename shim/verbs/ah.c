@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs on address handles, and the translation of address vectors. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/nsproxy.h>
 #include <net/l3mdev.h>

@@ -6,7 +6,7 @@
  * Each of the core's enums gets a switch without a default, so that a constant which is added there
  * and forgotten here is a warning.
  */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #define SAME(ours, kernels) ((ours) + BUILD_BUG_ON_ZERO((int)(ours) != (int)(kernels)))
 

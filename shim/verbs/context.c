@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The verbs on a process's context, and on protection domains. */
-#include "shim/softhca.h"
+/* The verbs on a process's context and on protection domains, and its provider's private data. */
+#include "shim/verbs/verbs.h"
 
-#include "shim/exec/doorbell.h"
-#include "shim/exec/threads.h"
+#include <linux/uaccess.h>
+
+#include "shim/exec/exec.h"
 
 struct hca_context *softhca_caller(struct ib_udata *udata)
 {
@@ -13,6 +14,31 @@ struct hca_context *softhca_caller(struct ib_udata *udata)
 		return NULL;
 	context = rdma_udata_to_drv_context(udata, struct env_context, ibucontext);
 	return context->core;
+}
+
+int env_call_read(struct env_call *call, void *request, size_t bytes)
+{
+	struct ib_udata *udata = (struct ib_udata *)call;
+
+	memset(request, 0, bytes);
+	return ib_copy_from_udata(request, udata, min(bytes, udata->inlen));
+}
+
+int env_call_reply(struct env_call *call, const void *reply, size_t bytes)
+{
+	struct ib_udata *udata = (struct ib_udata *)call;
+
+	return copy_to_user(udata->outbuf, reply, min(bytes, udata->outlen)) ? -EFAULT : 0;
+}
+
+size_t env_call_reply_room(const struct env_call *call)
+{
+	return ((const struct ib_udata *)call)->outlen;
+}
+
+int env_call_write(struct env_call *call, u64 address, const void *data, size_t bytes)
+{
+	return copy_to_user(u64_to_user_ptr(address), data, bytes) ? -EFAULT : 0;
 }
 
 static int alloc_ucontext(struct ib_ucontext *ibucontext, struct ib_udata *udata)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs on completion queues. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
-#include "shim/exec/gate.h"
+#include "shim/exec/exec.h"
 
 #define POLL_BATCH 8
 

@@ -5,7 +5,7 @@
  * A run cannot sleep, so it cannot tell the exporter of each access. One period of CPU access lasts
  * as long as the region.
  */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/dma-buf.h>
 #include <linux/dma-direct.h>

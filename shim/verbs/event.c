@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tells consumers of completions and events, from work items, so that they hold none of our locks. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
-#include "shim/exec/gate.h"
+#include "shim/exec/exec.h"
 
 static void raise(struct softhca_events *events, enum hca_event event)
 {
@@ -102,18 +102,4 @@ void env_srq_event(struct env_srq *srq, enum hca_event event)
 void env_qp_event(struct env_qp *gate, enum hca_event event)
 {
 	raise(&gate->qp->events, event);
-}
-
-void softhca_device_event(struct softhca_device *dev, enum ib_event_type type)
-{
-	struct ib_event event = {
-		.device = &dev->ibdev,
-		.element.port_num = SOFTHCA_PORT,
-		.event = type,
-	};
-
-	if (!ib_device_try_get(&dev->ibdev))
-		return;
-	ib_dispatch_event(&event);
-	ib_device_put(&dev->ibdev);
 }

@@ -3,7 +3,7 @@
  * The verbs on device memory, and the methods that libmlx5 adds to the RDMA core's: to be given a
  * doorbell page, to find device memory, and to import a context with its objects.
  */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/slab.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs on memory regions and windows, and the pinning behind them. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/slab.h>
 #include <rdma/ib_umem.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a device and its one port report, and how the port follows its netdev. */
-#include "shim/softhca.h"
+/* What a device and its one port report. */
+#include "shim/verbs/verbs.h"
 
 #include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
@@ -137,11 +137,6 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 	return 0;
 }
 
-static enum ib_mtu active_mtu(const struct softhca_device *dev)
-{
-	return iboe_get_mtu(READ_ONCE(dev->netdev->mtu)) ?: IB_MTU_256;
-}
-
 /* Drivers need not announce a change of speed, so it is read each time. Zero if it is unknown. */
 static u32 megabits_of(struct net_device *netdev)
 {
@@ -196,7 +191,7 @@ static int query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *at
 	else
 		attr->phys_state = IB_PORT_PHYS_STATE_DISABLED;
 	attr->max_mtu = IB_MTU_4096;
-	attr->active_mtu = active_mtu(dev);
+	attr->active_mtu = softhca_port_mtu(dev);
 	attr->phys_mtu = READ_ONCE(dev->netdev->mtu);
 	attr->gid_tbl_len = dev->gids;
 	attr->pkey_tbl_len = 1;
@@ -271,21 +266,3 @@ const struct ib_device_ops softhca_port_ops = {
 	.add_gid = add_gid,
 	.del_gid = del_gid,
 };
-
-void softhca_port_announce(struct softhca_device *dev)
-{
-	softhca_device_event(dev, dev->port_active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
-}
-
-void softhca_port_follow_netdev(struct softhca_device *dev)
-{
-	bool active = netif_running(dev->netdev) && netif_carrier_ok(dev->netdev) && !dev->unplugged;
-
-	ASSERT_RTNL();
-	hca_device_set_mtu(dev->core, ib_mtu_enum_to_int(active_mtu(dev)));
-	if (active == dev->port_active)
-		return;
-	WRITE_ONCE(dev->port_active, active);
-	WRITE_ONCE(dev->times_down, dev->times_down + !active);
-	softhca_port_announce(dev);
-}

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Posting: a process's doorbell, and the translation of kernel consumers' requests. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 /* Only the QP's type says that a SEND is the start of an ib_ud_wr. */
 static void read_datagram(const struct ib_ud_wr *wr, struct hca_work *work)

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs that create, change, query and destroy queue pairs. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/nsproxy.h>
 
+#include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
 
 /* Enough, several times over, to flush the longest send and receive queues. */
@@ -61,6 +62,8 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	qp->gate = softhca_gate_create(dev, qp);
 	if (!qp->gate)
 		return -ENOMEM;
+	if (udata && ibqp->pd)
+		softhca_pool_keep(&to_context(ibqp->pd->uobject->context)->pool, qp->gate->turn.pool);
 	softhca_placement_init(qp->gate);
 	qp->gate->hearing.network = udata ? current->nsproxy->net_ns->net_cookie : 0;
 	qp->gate->hearing.datagrams = spec.type == HCA_QP_UD || spec.type == HCA_QP_GSI;

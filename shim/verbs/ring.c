@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory that the core shares with a process: ours that it maps, or its own that we pin. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 #include <rdma/ib_umem.h>
 
-#include "shim/exec/doorbell.h"
+#include "shim/exec/exec.h"
 
 #define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
 

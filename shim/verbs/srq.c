@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs on shared receive queues and XRC domains. */
-#include "shim/softhca.h"
+#include "shim/verbs/verbs.h"
 
 struct softhca_xrcd {
 	struct ib_xrcd ibxrcd;

@@ -89,7 +89,7 @@ TRACE_EVENT(softhca_state,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH shim/inspect
+#define TRACE_INCLUDE_PATH shim/exec
 #undef TRACE_INCLUDE_FILE
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The page behind an ENV_RING_TRAP ring, whose accesses lead to hca_context_store() and its kin. */
-#ifndef SOFTHCA_DOORBELL_H
-#define SOFTHCA_DOORBELL_H
+/* Where QPs run: their gates, and the threads, softirqs and doorbells that enter those. */
+#ifndef SOFTHCA_EXEC_H
+#define SOFTHCA_EXEC_H
 
-struct hca_context;
-struct softhca_doorbell;
-struct vm_area_struct;
+#include "shim/exec/gate.h"
 
+/* doorbell.c: the page of an ENV_RING_TRAP ring, whose accesses lead to hca_context_store() and its kin. */
 int softhca_doorbell_init(void);
 void softhca_doorbell_exit(void);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The basics of core/env.h: memory, locks, vector registers and a provider's private data. */
+/* The basics of core/env.h: memory, time, locks and vector registers. */
 #include "shim/softhca.h"
 
 #include <linux/cgroup.h>
@@ -7,7 +7,6 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
-#include <linux/uaccess.h>
 #ifdef CONFIG_X86_64
 #include <asm/cpufeature.h>
 #include <asm/fpu/api.h>
@@ -137,28 +136,3 @@ void env_vector_end(void)
 {
 }
 #endif
-
-int env_call_read(struct env_call *call, void *request, size_t bytes)
-{
-	struct ib_udata *udata = (struct ib_udata *)call;
-
-	memset(request, 0, bytes);
-	return ib_copy_from_udata(request, udata, min(bytes, udata->inlen));
-}
-
-int env_call_reply(struct env_call *call, const void *reply, size_t bytes)
-{
-	struct ib_udata *udata = (struct ib_udata *)call;
-
-	return copy_to_user(udata->outbuf, reply, min(bytes, udata->outlen)) ? -EFAULT : 0;
-}
-
-size_t env_call_reply_room(const struct env_call *call)
-{
-	return ((const struct ib_udata *)call)->outlen;
-}
-
-int env_call_write(struct env_call *call, u64 address, const void *data, size_t bytes)
-{
-	return copy_to_user(u64_to_user_ptr(address), data, bytes) ? -EFAULT : 0;
-}

@@ -6,14 +6,12 @@
  * comes before that ends. A page that was found for writing has been made dirty, and the notifier
  * also comes before it is made clean.
  */
-#include "shim/softhca.h"
+#include "shim/paging/pager.h"
 
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-
-#include "shim/exec/pager.h"
 
 struct env_mirror {
 	struct mmu_interval_notifier notifier;

@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_PAGER_H
 #define SOFTHCA_PAGER_H
 
-#include "shim/softhca.h"
+#include "shim/paging/paging.h"
 
 /* One on-demand region's use of a pager. */
 struct softhca_pager_client {
@@ -11,16 +11,11 @@ struct softhca_pager_client {
 	const struct cred *cred; /* Of whoever registered the region. Its faults run with these. */
 };
 
-int softhca_pagers_init(void);
-void softhca_pagers_exit(void);
-
 /* These may sleep. A client is of the calling process, and is detached only once it has no jobs. */
 int softhca_pager_attach(struct softhca_pager_client *client);
 void softhca_pager_detach(struct softhca_pager_client *client);
 /* Interrupts the client's jobs, and does not wait for them. */
 void softhca_pager_cancel(struct softhca_pager_client *client);
-/* Gives cancelled jobs a moment to end, since they keep the module loaded. */
-void softhca_pagers_settle(void);
 
 /* For a run. */
 int softhca_pager_fault(struct softhca_pager_client *client, struct hca_page_job *core);
@@ -28,7 +23,6 @@ int softhca_pager_prefetch(struct softhca_pager_client *client, struct hca_page_
 /* Stops waiting at a fatal signal, or when `dev` is leaving, of which the next call tells it. */
 int softhca_pager_prefetch_and_wait(struct softhca_pager_client *client, struct hca_page_job *core,
 				    const struct softhca_device *dev, int *outcome);
-void softhca_pagers_wake_waiters(void);
 
 /* For a job, around its use of the address space. The first is false if the process has gone. */
 bool softhca_pager_enter(struct softhca_pager *pager);

@@ -7,7 +7,7 @@
  * has, or when it has kept other jobs waiting for long. FUSE ignores even that once the daemon has
  * read the request. Nothing waits for such a thread, and its job keeps the module loaded.
  */
-#include "shim/exec/pager.h"
+#include "shim/paging/pager.h"
 
 #include <linux/cred.h>
 #include <linux/delay.h>

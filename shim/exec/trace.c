@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Passes the core's trace calls to the tracepoints. */
-#include "shim/softhca.h"
-
 #include "shim/exec/gate.h"
 
 #define CREATE_TRACE_POINTS
-#include "shim/inspect/trace.h"
+#include "shim/exec/trace.h"
 
 bool softhca_tracing(void)
 {

@@ -142,7 +142,7 @@ int hca_cq_resize(struct hca_cq* cq, uint32_t* entries, struct env_call* call);
 void hca_cq_destroy(struct hca_cq* cq);
 /* Kernel consumers only; any context. Returns how many it stored. They may name QPs that no longer exist. */
 uint32_t hca_cq_poll(struct hca_cq* cq, struct hca_wc* completions, uint32_t most);
-/* Any context. True if completions are waiting already. */
+/* Any context. False if no completion waits: none has come since a poll last found fewer than it asked for. */
 bool hca_cq_arm(struct hca_cq* cq, bool solicited_only);
 
 /* ---- Shared receive queues ---- */

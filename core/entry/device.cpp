@@ -112,7 +112,11 @@ void hca_context_destroy(hca_context* context)
 
 size_t hca_context_describe(hca_context* context, void* description, size_t room)
 {
-    return context->format->describe({static_cast<u8*>(description), room});
+    const std::span<const u8> whole = context->format->description();
+    const size_t bytes = min(whole.size(), room);
+    if (bytes != 0)
+        copy_bytes(description, whole.data(), bytes);
+    return bytes;
 }
 
 uint64_t hca_context_trap_offset(hca_context* context)

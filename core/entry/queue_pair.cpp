@@ -83,7 +83,7 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
                                   *type,         ++device.qp_serials, pd,          srq,           given.xrc_domain};
     auto queues = TRY_GET(create_queues(given, spec));
     auto qp = TRY_GET(make<hca_qp>(device, std::move(number), around, spec, std::move(queues)));
-    TRY(qp->qp.create(given.caps.max_send_wr));
+    TRY(qp->qp.create(given.caps.max_send_wr, spec));
     given.caps = spec.caps;
     return qp;
 }

@@ -61,13 +61,17 @@ void hca_cq_destroy(hca_cq* cq)
 uint32_t hca_cq_poll(hca_cq* cq, hca_wc* completions, uint32_t most)
 {
     const Guard guard{cq->queue.device->lock()};
-    return cq->queue.host != nullptr ? cq->queue.host->poll({completions, most}) : 0;
+    const u32 stored = cq->queue.host != nullptr ? cq->queue.host->poll({completions, most}) : 0;
+    if (stored < most)
+        cq->queue.device->found_empty();
+    return stored;
 }
 
 bool hca_cq_arm(hca_cq* cq, bool solicited_only)
 {
     const Guard guard{cq->queue.device->lock()};
-    return cq->queue.device->arm(solicited_only ? Notify::kSolicited : Notify::kAny);
+    cq->queue.device->arm(solicited_only ? Notify::kSolicited : Notify::kAny);
+    return cq->queue.device->may_have_entries();
 }
 
 int hca_srq_create(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, env_call* call, hca_srq** srq)

@@ -22,18 +22,19 @@ void Completions::publish_to(CompletionQueue& cq, std::span<const Item> items)
     for (const Item& item : items) {
         const Completion& completion = item.completion;
         const bool of_xrc_srq = item.srq != nullptr && item.srq->is_xrc();
-        if (cq.overflowed()) [[unlikely]] {
-            if (item.srq != nullptr && !of_xrc_srq)
-                item.srq->abandon({.wr_id = completion.wc.wr_id, .cookie = completion.cookie});
-            continue;
-        }
-        const Published published = !item.of_receive ? queues_.complete_send(completion)
-                                    : of_xrc_srq     ? item.srq->ring().complete(completion)
-                                                     : queues_.complete_receive(completion);
+        ReceiveRing& ring = of_xrc_srq ? static_cast<ReceiveRing&>(item.srq->ring()) : queues_;
+        const bool had_overflowed = cq.overflowed();
+        const Published published = had_overflowed    ? Published::kOverflow
+                                    : item.of_receive ? ring.complete_receive(completion)
+                                                      : queues_.complete_send(completion);
         if (published == Published::kEntry) {
             added = true;
             solicited |= completion.solicited || completion.wc.status != HCA_SUCCESS;
-        } else if (published == Published::kOverflow) {
+        } else if (published == Published::kOverflow) [[unlikely]] {
+            if (item.srq != nullptr)
+                item.srq->abandon(completion.cookie);
+            if (had_overflowed)
+                continue;
             monitor_.count(hca_cq_overflows);
             cq.overflow();
         }

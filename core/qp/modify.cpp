@@ -14,7 +14,7 @@ hca_qp_attr Qp::attributes_after(const hca_qp_attr& attr, u32 mask)
 
 Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
 {
-    Result<bool> was_doorbell = halves_.doorbells != nullptr ? halves_.doorbells->intercept_modify(attr, mask) : false;
+    Result<bool> was_doorbell = queues().intercept_modify(attr, mask);
     if (!was_doorbell || *was_doorbell)
         return was_doorbell.error();
     const bool has_state = (mask & HCA_ATTR_STATE) != 0;

@@ -41,8 +41,7 @@ Errno Qp::doorbell()
     if (state_.state() < HCA_RTS) [[unlikely]] {
         const InGate gate{state_};
         if (state_.state() < HCA_RTS) {
-            if (halves_.doorbells != nullptr)
-                halves_.doorbells->refuse_sends();
+            queues().refuse_sends();
             return Errno::kInvalid;
         }
     }

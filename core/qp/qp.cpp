@@ -27,11 +27,11 @@ Qp::Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues)
 {
 }
 
-Errno Qp::create(u32 wanted_sends)
+Errno Qp::create(u32 wanted_sends, const QpSpec& granted)
 {
     transport_ = TRY_GET(fabric_.make_transport(parts_));
     TRY(receives_.allocate(caps_.max_recv_sge));
-    return sends_.allocate(wanted_sends, caps_, queues().least_payload_bytes());
+    return sends_.allocate(wanted_sends, granted);
 }
 
 void Qp::run(hca_run& given)

@@ -32,7 +32,7 @@ public:
 
     // The queues have granted the spec's caps.
     Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues);
-    Errno create(u32 wanted_sends);
+    Errno create(u32 wanted_sends, const QpSpec& granted);
     void run(hca_run& given);
 
     // ---- In modify.cpp; these take the gate ----

@@ -65,7 +65,7 @@ bool Receives::flush(Budget& budget)
 void Receives::abandon()
 {
     if (std::exchange(has_current_, false) && uses_shared_queue())
-        source_.srq->abandon(request_);
+        source_.srq->abandon(request_.cookie);
 }
 
 bool Receives::acquire_srq(u32 number)

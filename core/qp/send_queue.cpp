@@ -10,12 +10,13 @@ constexpr u32 kMostEntries = 512;
 
 }  // namespace
 
-Errno SendQueue::allocate(u32 wanted_entries, const hca_qp_caps& granted, u32 least_payload_bytes)
+Errno SendQueue::allocate(u32 wanted_entries, const QpSpec& granted)
 {
     const u32 entries = std::bit_ceil(min(wanted_entries, kMostEntries));
-    max_sge_ = max<u32>(min(granted.max_send_sge, kMaxSge), least_payload_bytes / sizeof(Sge));
-    max_inline_ = max(max<u32>(granted.max_inline, sizeof(u64)), least_payload_bytes);
+    max_sge_ = max<u32>(min(granted.caps.max_send_sge, kMaxSge), granted.least_payload_bytes / sizeof(Sge));
+    max_inline_ = max(max<u32>(granted.caps.max_inline, sizeof(u64)), granted.least_payload_bytes);
     stride_ = sizeof(SendEntry) + round_up<u32>(max<u32>(max_sge_ * sizeof(Sge), max_inline_), alignof(SendEntry));
+    address_offset_ = granted.type == HCA_QP_UD ? std::exchange(stride_, stride_ + sizeof(RingAddress)) : 0;
     mask_ = entries - 1;
     return memory_.allocate(size_t{entries} * stride_);
 }
@@ -28,7 +29,8 @@ Fetched SendQueue::append(WorkQueues& queues)
     entry = {};
     void* payload = &entry + 1;
     const Fetched fetched = queues.fetch_send(
-        entry.request_, {{static_cast<Sge*>(payload), max_sge_}, {static_cast<u8*>(payload), max_inline_}});
+        entry.request_,
+        {{static_cast<Sge*>(payload), max_sge_}, {static_cast<u8*>(payload), max_inline_}, address_of(entry)});
     if (fetched == Fetched::kRequest)
         ++tail_;
     corrupt_ = fetched == Fetched::kCorrupt;

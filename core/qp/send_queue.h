@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/limits.h"
-#include "core/queue/device_half.h"
+#include "core/queue/format.h"
 
 namespace softhca {
 
@@ -77,10 +77,17 @@ public:
         return (*this)[index];
     }
 
+    // Where a UD QP's request has its address, if that is kAddressInRing.
+    RingAddress* address_of(SendEntry& entry) const
+    {
+        return address_offset_ != 0 ? reinterpret_cast<RingAddress*>(reinterpret_cast<u8*>(&entry) + address_offset_)
+                                    : nullptr;
+    }
+
     void start() { ++started_; }
 
 protected:
-    Errno allocate(u32 wanted_entries, const hca_qp_caps& granted, u32 least_payload_bytes);
+    Errno allocate(u32 wanted_entries, const QpSpec& granted);
     bool full() const { return tail_ - head_ > mask_; }
     // Appends the ring's next request. The queue is not full.
     Fetched append(WorkQueues& queues);
@@ -95,6 +102,7 @@ protected:
 private:
     Array<u8> memory_;
     u32 stride_ = 0;
+    u32 address_offset_ = 0;
     u32 mask_ = 0;
     u32 max_sge_ = 0;
     u32 max_inline_ = 0;

@@ -79,12 +79,6 @@ public:
         return {.bytes = own.subspan(offset, taken), .buffer = buffer_of(entry), .length = bytes - taken};
     }
 
-    // For a datagram that has kAddressInRing. False if it has no address after all.
-    bool read_address(const SendEntry& entry, RingAddress& address) const
-    {
-        return queues_.read_address(entry.request(), address);
-    }
-
 private:
     friend class Qp;
 

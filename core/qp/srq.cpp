@@ -55,21 +55,15 @@ Fetched SharedReceiveQueue::fetch(ReceiveRequest& request, std::span<Sge> sges)
     const Guard guard{ring().lock()};
     if (corrupt_)
         return Fetched::kCorrupt;
-    const Fetched fetched = ring().fetch(request, sges);
+    const Fetched fetched = ring().fetch_receive(request, sges);
     if (fetched == Fetched::kCorrupt) {
         corrupt_ = true;
         env_srq_event(owner_, HCA_EVENT_SRQ_ERROR);
-    } else if (fetched == Fetched::kRequest && attr_.limit != 0 && ring().available() < attr_.limit) {
+    } else if (fetched == Fetched::kRequest && attr_.limit != 0 && ring().receives_posted() < attr_.limit) {
         attr_.limit = 0;
         env_srq_event(owner_, HCA_EVENT_SRQ_LIMIT);
     }
     return fetched;
-}
-
-void SharedReceiveQueue::abandon(const ReceiveRequest& request)
-{
-    const Guard guard{ring().lock()};
-    ring().abandon(request);
 }
 
 }  // namespace softhca

@@ -19,7 +19,8 @@ public:
     Errno post(const env_recv_wr*& chain);
 
     Fetched fetch(ReceiveRequest& request, std::span<Sge> sges);
-    void abandon(const ReceiveRequest& request);
+    // Returns a fetched receive that will never complete.
+    void abandon(u32 cookie) const { (void)ring().complete_receive({.cookie = cookie}); }
 
     SharedReceiveRing& ring() const { return *ring_.device; }
     PdNumber pd() const { return pd_; }

@@ -43,25 +43,38 @@ private:
     const char* class_ = nullptr;
 };
 
-class CompletionQueue : public Queue {
+// A CQ or an SRQ. Many QPs use it, so it has a lock of its own.
+class SharedQueue : public Queue {
 public:
-    explicit CompletionQueue(env_cq* owner) : owner_(owner) {}
+    explicit SharedQueue(env_lock_class lock_class) : lock_(lock_class) {}
 
     SpinLock& lock() { return lock_; }
     // Takes the lock itself, and may sleep. `entries` is at least 1, and comes back as granted.
     virtual Errno resize(u32& /*entries*/, Call /*call*/) { return Errno::kNotSupported; }
 
-    // ---- The rest is called with the lock held ----
+private:
+    SpinLock lock_;
+};
 
-    // Arming by a call, as opposed to a store. Returns whether entries wait.
-    virtual bool arm(Notify wanted) = 0;
+// Its own functions are called with the lock held.
+class CompletionQueue : public SharedQueue {
+public:
+    explicit CompletionQueue(env_cq* owner) : SharedQueue(ENV_LOCK_CQ), owner_(owner) {}
+
+    // A narrower request does not undo a wider one.
+    void arm(Notify wanted) { armed_ = max(armed_, wanted); }
 
     // Follows new entries. The core does this for those that complete_send() and complete_receive() report.
     void announce(Notify entries)
     {
+        may_have_entries_ = true;
         if (take_arm(entries))
             env_cq_notify(owner_);
     }
+
+    // True from a new entry until a kernel consumer's poll finds fewer than it asks for.
+    bool may_have_entries() const { return may_have_entries_; }
+    void found_empty() { may_have_entries_ = false; }
 
     // Once an entry is lost, the queue takes no more.
     void overflow()
@@ -71,68 +84,60 @@ public:
     }
     bool overflowed() const { return overflowed_; }
 
-private:
-    // Whether such new entries owe the consumer an event; if so, disarms.
-    virtual bool take_arm(Notify entries) = 0;
+protected:
+    // Whether such new entries owe the consumer an event; if so, disarms. A format whose provider arms by a store looks
+    // for that store here.
+    virtual bool take_arm(Notify entries)
+    {
+        return armed_ >= entries && std::exchange(armed_, Notify::kNone) != Notify::kNone;
+    }
 
-    SpinLock lock_{ENV_LOCK_CQ};
+private:
     env_cq* owner_;
+    Notify armed_ = Notify::kNone;
+    bool may_have_entries_ = false;
     bool overflowed_ = false;
 };
 
-// For a format whose ring does not keep the arming itself.
-class ArmLatch {
-public:
-    // A narrower request does not undo a wider one.
-    void set(Notify wanted) { armed_ = max(armed_, wanted); }
-    bool take(Notify entries) { return armed_ >= entries && std::exchange(armed_, Notify::kNone) != Notify::kNone; }
-
-private:
-    Notify armed_ = Notify::kNone;
+// Where receives come from: a QP's own ring, or an SRQ's.
+struct ReceiveRing {
+    virtual Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) = 0;
+    // Those that are posted and not yet fetched. For a QP's own ring it is only advice to the peer, so may be rough.
+    virtual u32 receives_posted() = 0;
+    // Each fetched receive comes back once, in the order of its QP's messages and under its CQ's lock.
+    virtual Published complete_receive(const Completion& completion) = 0;
 };
 
-// The core keeps the SRQ limit and raises its event.
-class SharedReceiveRing : public Queue {
+// The core holds the lock to fetch and to count. It keeps the SRQ limit itself, and raises that event.
+class SharedReceiveRing : public SharedQueue, public ReceiveRing {
 public:
-    SpinLock& lock() { return lock_; }
-    // Takes the lock itself, and may sleep. `max_wr` is within the limits, and comes back as granted.
-    virtual Errno resize(u32& /*max_wr*/, Call /*call*/) { return Errno::kNotSupported; }
+    SharedReceiveRing() : SharedQueue(ENV_LOCK_SRQ) {}
 
-    // ---- The rest is called with the lock held ----
-
-    virtual Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) = 0;
-    // A fetched request will never complete: its QP was reset or destroyed, or its CQ has overflowed.
-    virtual void abandon(const ReceiveRequest& /*request*/) {}
-    // Requests that are posted and not yet fetched.
-    virtual u32 available() = 0;
-    // For XRC, where this takes the place of a QP's complete_receive(), and of abandon(). Under its CQ's lock alone.
-    virtual Published complete(const Completion& /*completion*/) { return Published::kNothing; }
-
-private:
-    SpinLock lock_{ENV_LOCK_SRQ};
+    // A receive normally comes back to the queues of the QP that took it. It comes here if the SRQ is for XRC. It also
+    // comes here, unsignalled and maybe under no lock, if its QP is reset or destroyed, or its CQ has overflowed.
+    Published complete_receive(const Completion& /*completion*/) override { return Published::kNothing; }
 };
 
-// A QP's send and receive rings. The virtual functions are called inside its gate.
-class WorkQueues : public Queue {
+// A QP's send and receive rings. The virtual functions are called inside its gate, except where they say otherwise.
+class WorkQueues : public Queue, public ReceiveRing {
 public:
     explicit WorkQueues(env_qp* owner) : owner_(owner) {}
 
     virtual Fetched fetch_send(SendRequest& request, SendPayload payload) = 0;
-    virtual Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) = 0;
-    // For a datagram that has kAddressInRing, and has not completed. False if it has no address after all.
-    virtual bool read_address(const SendRequest& /*request*/, RingAddress& /*address*/) { return false; }
-    // A request may have this much of SGEs and inline data together, whatever the caps.
-    virtual u32 least_payload_bytes() const { return 0; }
-    // Those that are posted and not yet fetched, for a QP with no SRQ. It is only advice to the peer, so may be rough.
-    virtual u32 receives_posted() = 0;
-    // Each fetched request comes back once, signalled or not, in its queue's order and under its CQ's lock. That
-    // includes receives from an SRQ. A failed QP fetches all that is posted, and returns it as HCA_FLUSHED.
+    // Each fetched send comes back once, signalled or not, in its queue's order and under its CQ's lock. A failed QP
+    // fetches all the sends and receives that are posted, and returns them as HCA_FLUSHED.
     virtual Published complete_send(const Completion& completion) = 0;
-    virtual Published complete_receive(const Completion& completion) = 0;
     // The QP is in the error state and has returned every request. This can come again after later posts.
     virtual void flushed() {}
     // The QP returns to RESET: forget what is posted. Fetched requests do not come back.
     virtual void reset() = 0;
+
+    // ---- For a provider whose doorbell is a system call ----
+
+    // Sees each modify first, outside the gate, and may sleep. True means that it was a doorbell, now dealt with.
+    virtual Result<bool> intercept_modify(const hca_qp_attr& /*attr*/, u32 /*mask*/) { return false; }
+    // A doorbell call came before RTS, and is about to fail: forget the sends that are posted.
+    virtual void refuse_sends() {}
 
     SpinLock& post_lock() { return post_lock_; }
 

@@ -15,23 +15,16 @@ template <typename Device, typename Host>
 struct Halves {
     Halves() = default;
     template <typename T>
-    Halves(Owned<T> queue) : host(as<Host>(*queue)), doorbells(as<Doorbells>(*queue)), device(std::move(queue))
+    Halves(Owned<T> queue)
     {
+        if constexpr (std::is_base_of_v<Host, T>)
+            host = queue.get();
+        device = std::move(queue);
         device->class_ = &Queue::kMark<T>;
     }
 
-    Host* host = nullptr;            // Null for a process's queue.
-    Doorbells* doorbells = nullptr;  // Null unless it is a process's QP that needs them.
+    Host* host = nullptr;  // Null for a process's queue.
     Owned<Device> device;
-
-private:
-    template <typename Interface, typename T>
-    static Interface* as([[maybe_unused]] T& queue)
-    {
-        if constexpr (std::is_base_of_v<Interface, T>)
-            return &queue;
-        return nullptr;
-    }
 };
 
 using CqHalves = Halves<CompletionQueue, CqPoller>;
@@ -68,6 +61,8 @@ struct QpSpec {
     CqPair<CompletionQueue> cqs;
     SharedReceiveRing* srq;  // The core fetches from it directly.
     hca_qp_caps caps;        // The format checks them, and sets what it grants.
+    // Set by a format whose sends may have this much of SGEs and inline data together, whatever the caps.
+    u32 least_payload_bytes = 0;
 
     // Without one, the caps for receives are 0, and the core ignores whatever ring a provider has made all the same.
     bool has_receive_queue() const { return srq == nullptr && type < HCA_QP_XRC_INITIATOR; }
@@ -98,15 +93,22 @@ struct QueueFactory {
 // One process's open device, which makes that process's queues.
 class Context : public Allocated, public QueueFactory {
 public:
-    explicit Context(env_context* owner) : owner_(owner) {}
+    explicit Context(env_context* owner, u64 trap_offset = 0, std::span<const u8> description = {})
+        : owner_(owner), trap_offset_(trap_offset), description_(description)
+    {
+    }
     virtual ~Context() = default;
 
     env_context* owner() const { return owner_; }
+    // Where the provider maps its ENV_RING_TRAP page, if it has one.
+    u64 trap_offset() const { return trap_offset_; }
+    // What the provider was told when it opened the device, if it can ask again to import the context.
+    std::span<const u8> description() const { return description_; }
 
     // These tell the provider a new object's number.
     virtual Errno announce_pd(u32 /*number*/, Call /*call*/) { return Errno::kOk; }
     virtual Errno announce_ah(u32 /*number*/, Call /*call*/) { return Errno::kNotSupported; }
-    // Sees each registration first. One that it claims gets a key that opens nothing.
+    // Sees each registration first. One that it claims holds a queue, and gets a key that gives access to nothing.
     virtual Result<Owned<QueueMemory>> claim_memory(u64 /*address*/, u64 /*length*/, Call /*call*/)
     {
         return Owned<QueueMemory>{};
@@ -114,18 +116,19 @@ public:
     // Where the provider maps the device memory of this number.
     virtual u64 offset_of_memory(u32 /*number*/) const { return 0; }
 
-    // ---- See hca_context_describe(), and the calls that follow it ----
+    // ---- Accesses to the ENV_RING_TRAP page: see hca_context_store(), and the calls that follow it ----
 
-    virtual size_t describe(std::span<u8> /*description*/) const { return 0; }
-    virtual u64 trap_offset() const { return 0; }
     virtual void store(u32 /*offset*/, u64 /*value*/) {}
     virtual u64 load(u32 /*offset*/) { return 0; }
     virtual bool scan() { return false; }
-    // How many sends the process has posted, if it could tell a poller from traps by nothing but their speed.
+    // How many sends the process has posted, by which a poller's trial is judged. Nothing, if the page should get no
+    // trial, as when polling would change what the process reads from it.
     virtual std::optional<u32> pollable_posts() { return {}; }
 
 private:
     env_context* owner_;
+    u64 trap_offset_;
+    std::span<const u8> description_;
 };
 
 struct Format {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// What a format needs in order to speak its provider's ABI: the private data of verbs, and the verbs that it bends.
+// What a format needs in order to speak its provider's ABI: the private data of verbs, and queues in regions.
 #pragma once
 
 #include "core/base/owned.h"
@@ -44,14 +44,6 @@ private:
 class QueueMemory : public Allocated {
 public:
     virtual ~QueueMemory() = default;
-};
-
-// The system calls by which a provider announces work on one QP. Most need neither.
-struct Doorbells {
-    // Sees each modify first, outside the gate, and may sleep. True means that it was a doorbell, now dealt with.
-    virtual Result<bool> intercept_modify(const hca_qp_attr& /*attr*/, u32 /*mask*/) { return false; }
-    // A doorbell call came before RTS, and is about to fail: forget the sends that are posted. Inside the gate.
-    virtual void refuse_sends() {}
 };
 
 }  // namespace softhca

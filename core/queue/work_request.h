@@ -80,7 +80,7 @@ constexpr u64 total_length(std::span<const Sge> sges)
     return total;
 }
 
-// In place of an address handle's number: see WorkQueues::read_address().
+// In place of an address handle's number: the request had the whole address, now in SendPayload::address.
 constexpr u32 kAddressInRing = ~0U;
 
 struct RingAddress {
@@ -110,6 +110,7 @@ struct SendRequest {
 struct SendPayload {
     std::span<Sge> sges;
     std::span<u8> bytes;
+    RingAddress* address;  // Only on a UD QP.
 };
 
 struct ReceiveRequest {
@@ -123,7 +124,7 @@ struct Completion {
     hca_wc wc;
     u32 cookie;
     u8 operation;    // The request's; for a receive that succeeded, the peer's.
-    bool signalled;  // Set for every receive and for every error.
+    bool signalled;  // Set for every error, and for every receive that is to have an entry.
     bool solicited;
 };
 

@@ -82,17 +82,9 @@ bool CompletionRing::take_arm(Notify entries)
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const u64 arming = little_endian(shadow_.load_acquire<u64>(abi::kArmOffset));
     if (!abi::kArmed.set_in(arming) || !(entries == Notify::kSolicited || abi::kArmedForAny.set_in(arming)))
-        return false;
+        return CompletionQueue::take_arm(entries);
     shadow_.fetch_and(abi::kArmOffset, little_endian(~(abi::kArmed.mask() | abi::kArmedForAny.mask())));
     return true;
-}
-
-bool CompletionRing::arm(Notify wanted)
-{
-    const u64 arming = little_endian(shadow_.load_acquire<u64>(abi::kArmOffset));
-    shadow_.store_release(abi::kArmOffset,
-                          little_endian(arming | abi::kArmed(1) | abi::kArmedForAny(wanted == Notify::kAny)));
-    return count_unconsumed() != 0;
 }
 
 }  // namespace softhca::irdma

@@ -52,8 +52,6 @@ public:
     // Has the provider skip the entry, unless it is too late.
     bool withdraw(SlotCursor place);
 
-    bool arm(Notify wanted) final;
-
 protected:
     // The shadow area is at the end of `memory`.
     CompletionRing(const CqSpec& spec, SharedMemory memory, u32 slots);

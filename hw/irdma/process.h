@@ -36,10 +36,12 @@ struct QueuePages {
 
 class Process final : public Context {
 public:
-    Process(env_context* owner, SharedMemory doorbell_page) : Context(owner), page_(std::move(doorbell_page)) {}
+    Process(env_context* owner, SharedMemory doorbell_page)
+        : Context(owner, doorbell_page.mmap_offset()), page_(std::move(doorbell_page))
+    {
+    }
 
     Doorbell& doorbell() { return doorbell_; }
-    u64 trap_offset() const override { return page_.mmap_offset(); }
 
     Errno announce_pd(u32 number, Call call) override { return call.reply(abi::NumberReply{number, 0}); }
     Errno announce_ah(u32 number, Call call) override { return call.reply(abi::NumberReply{number, 0}); }

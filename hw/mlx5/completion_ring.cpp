@@ -123,15 +123,9 @@ Published CompletionRing::publish_receive(const Completion& completion, u32 user
     return publish(cqe, wc.status == HCA_SUCCESS ? kind : abi::kReceiveFailed, completion);
 }
 
-bool CompletionRing::arm(Notify wanted)
-{
-    latch_.set(wanted);
-    return unconsumed() != 0;
-}
-
 bool CompletionRing::take_arm(Notify entries)
 {
-    if (!latch_.take(entries))
+    if (!CompletionQueue::take_arm(entries))
         return false;
     announced_ = produced_;
     return true;
@@ -142,12 +136,12 @@ bool CompletionRing::take_arm(Notify entries)
 // so one that is unchanged asks for nothing new.
 env_qp* CompletionRing::look()
 {
-    const u32 arm = record_.load(abi::kArmRecord);
-    if (std::exchange(last_arm_, arm) == arm)
+    const u32 word = record_.load(abi::kArmRecord);
+    if (std::exchange(last_arm_, word) == word)
         return nullptr;
     const Guard guard{lock()};
-    latch_.set((arm & abi::kArmSolicitedOnly) != 0 ? Notify::kSolicited : Notify::kAny);
-    if (const u64 unseen = min((produced_ - arm) & abi::kCountMask, produced_ - announced_); unseen != 0)
+    arm((word & abi::kArmSolicitedOnly) != 0 ? Notify::kSolicited : Notify::kAny);
+    if (const u64 unseen = min((produced_ - word) & abi::kCountMask, produced_ - announced_); unseen != 0)
         announce(solicited_end_ != 0 && produced_ - solicited_end_ < unseen ? Notify::kSolicited : Notify::kAny);
     return nullptr;
 }

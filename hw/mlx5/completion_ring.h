@@ -32,7 +32,6 @@ public:
 
     Published publish_send(const Completion& completion, u32 user_index);
     Published publish_receive(const Completion& completion, u32 user_index);
-    bool arm(Notify wanted) override;
 
 private:
     bool take_arm(Notify entries) override;
@@ -51,7 +50,6 @@ private:
     u64 solicited_end_ = 0;  // What `produced_` was after the last entry that was solicited or failed.
     u64 announced_ = 0;      // What it was at the last event.
     u32 known_free_ = 0;
-    ArmLatch latch_;
     u32 last_arm_ = ~0U;  // Under the doorbell's lock.
 
     // The provider consumes a resize's entry at once, but says so only when it next polls.

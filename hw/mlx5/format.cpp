@@ -35,7 +35,7 @@ constexpr hca_format_info kInfo = {
 };
 
 // With no static registers the provider asks for UARs one by one, and with no BlueFlame a post is one store.
-abi::ContextReply description()
+abi::ContextReply context_reply()
 {
     return {.max_qps = kInfo.limits.max_qp,
             .cache_line_bytes = 64,
@@ -67,7 +67,7 @@ u32 watch_named(u32 offset, u64 stored)
 class Process final : public Context {
 public:
     Process(env_context* owner, SharedMemory uar, SharedMemory clock_info)
-        : Context(owner), uar_(std::move(uar)), clock_info_(std::move(clock_info))
+        : Context(owner, uar.mmap_offset(), bytes_of(reply_)), uar_(std::move(uar)), clock_info_(std::move(clock_info))
     {
         // Timestamps are the time of day already.
         clock_info_.put(0, abi::ClockInfo{.multiplier = 1, .mask = ~u64{0}, .overflow_period = ~u64{0}});
@@ -80,14 +80,6 @@ public:
     Result<QpHalves> create_qp(QpSpec& spec) override { return create_work_queues(spec, owner(), doorbell_); }
     u64 offset_of_memory(u32 number) const override { return abi::device_memory_page(number) << env_page_shift(); }
 
-    size_t describe(std::span<u8> room) const override
-    {
-        const abi::ContextReply reply = description();
-        copy_bytes(room.data(), &reply, min(room.size(), sizeof(reply)));
-        return min(room.size(), sizeof(reply));
-    }
-
-    u64 trap_offset() const override { return uar_.mmap_offset(); }
     void store(u32 offset, u64 value) override { doorbell_.ring(watch_named(offset, value)); }
 
     u64 load(u32 offset) override
@@ -109,6 +101,7 @@ public:
     }
 
 private:
+    const abi::ContextReply reply_ = context_reply();
     SharedMemory uar_, clock_info_;
     Doorbell doorbell_;
 };
@@ -124,7 +117,7 @@ Result<Owned<Context>> open(env_context* owner, Call call)
     auto uar = TRY_GET(SharedMemory::create(owner, 1U << shift, ENV_RING_TRAP, abi::kClockRegisterPage << shift));
     auto clock_info =
         TRY_GET(SharedMemory::create(owner, 1U << shift, ENV_RING_READ_ONLY, abi::kClockInfoPage << shift));
-    TRY(call.reply(description()));
+    TRY(call.reply(context_reply()));
     return make<Process>(owner, std::move(uar), std::move(clock_info));
 }
 

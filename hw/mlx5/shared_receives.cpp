@@ -19,9 +19,9 @@ public:
 
     explicit SharedReceives(Parts parts) : parts_(std::move(parts)) {}
 
-    Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) override
+    Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override
     {
-        const u32 posted = available();
+        const u32 posted = receives_posted();
         if (posted == 0 || posted > parts_.entries)
             return posted == 0 ? Fetched::kNothing : Fetched::kCorrupt;
         const SharedView wqe = parts_.memory.part(size_t{next_} * parts_.stride, parts_.stride);
@@ -31,11 +31,11 @@ public:
         return Fetched::kRequest;
     }
 
-    u32 available() override { return parts_.record.ahead_of(taken_, abi::kReceivesRecord); }
+    u32 receives_posted() override { return parts_.record.ahead_of(taken_, abi::kReceivesRecord); }
 
-    Published complete(const Completion& completion) override
+    Published complete_receive(const Completion& completion) override
     {
-        return parts_.cq->publish_receive(completion, parts_.user_index);
+        return completion.signalled ? parts_.cq->publish_receive(completion, parts_.user_index) : Published::kNothing;
     }
 
 private:

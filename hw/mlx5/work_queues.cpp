@@ -52,21 +52,14 @@ public:
         const u32 blocks = max(divide_up(bytes, abi::kBlockBytes), 1);
         if (blocks > posted)
             return Fetched::kCorrupt;
+        const Segments segments{sends_, offset_of(next_send_) + sizeof(control), bytes - u32{sizeof(control)}};
         if (bytes == 0 || control.counter != next_send_ || control.qpn_and_units >> 8 != qpn() ||
-            !decode_send(control, segments_of(next_send_, bytes), type_, request, payload))
+            !decode_send(control, segments, type_, request, payload))
             request = {.work = {.operation = HCA_SEND}, .status = HCA_LOCAL_OPERATION_ERROR};
         request.cookie = u32{control.opcode} << 16 | next_send_;
         next_send_ += blocks;
         return Fetched::kRequest;
     }
-
-    bool read_address(const SendRequest& request, RingAddress& address) override
-    {
-        return decode_address(segments_of(request.cookie, abi::kBlockBytes), address);
-    }
-
-    // Those who write WQEs themselves fill four blocks, without regard to the caps.
-    u32 least_payload_bytes() const override { return 4 * abi::kBlockBytes; }
 
     Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override
     {
@@ -100,11 +93,6 @@ public:
 private:
     bool is_posted(u32 position) const override { return record_.ahead_of(position, abi::kSendsRecord) != 0; }
     size_t offset_of(u16 block) const { return size_t{block & (shape_.send_blocks - 1)} * abi::kBlockBytes; }
-
-    Segments segments_of(u16 block, u32 bytes) const
-    {
-        return {sends_, offset_of(block) + sizeof(abi::Control), static_cast<u32>(bytes - sizeof(abi::Control))};
-    }
 
     Doorbell& doorbell_;
     const hca_qp_type type_;
@@ -149,6 +137,8 @@ Result<QpHalves> create_work_queues(QpSpec& spec, env_context* process, Doorbell
     parts.record = TRY_GET(Record::pin(process, shape.record));
     spec.caps.max_recv_wr = shape.receives;
     spec.caps.max_recv_sge = shape.receives != 0 ? (1U << shape.receive_shift) / abi::kUnitBytes : 0;
+    // Programs that write their own WQEs fill up to four blocks, without regard to the caps.
+    spec.least_payload_bytes = 4 * abi::kBlockBytes;
     return make<Rings>(spec, doorbell, std::move(parts));
 }
 

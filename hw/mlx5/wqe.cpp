@@ -55,7 +55,8 @@ bool decode_umr(u32 key, Segments& segments, hca_work& work)
     return true;
 }
 
-bool decode_transport(Segments& segments, hca_qp_type type, hca_work& work)
+// A datagram's MAC address is ignored: the route to its GID decides that.
+bool decode_transport(Segments& segments, hca_qp_type type, hca_work& work, RingAddress* address)
 {
     if (type == HCA_QP_XRC_INITIATOR) {
         abi::Xrc xrc;
@@ -66,10 +67,16 @@ bool decode_transport(Segments& segments, hca_qp_type type, hca_work& work)
     if (type != HCA_QP_UD)
         return true;
     abi::Destination to;
-    if (!segments.read(to) || (to.qpn & abi::kHasWholeAddress) == 0)
+    abi::Route route;
+    if (!segments.read(to) || (to.qpn & abi::kHasWholeAddress) == 0 || !segments.read(route))
         return false;
     work.datagram = {kAddressInRing, to.qpn & abi::kCountMask, to.qkey};
-    return segments.skip(sizeof(abi::Route));
+    *address = {.destination = route.gid,
+                .flow_label = route.gid_index_and_flow_label & 0xf'ffff,
+                .gid_index = static_cast<u8>(route.gid_index_and_flow_label >> 20),
+                .hop_limit = route.hop_limit,
+                .traffic_class = route.traffic_class};
+    return true;
 }
 
 bool decode_operands(Segments& segments, hca_work& work)
@@ -170,22 +177,8 @@ bool decode_send(const abi::Control& control, Segments segments, hca_qp_type typ
         work.invalidate_key = control.immediate;
     else
         work.immediate = reorder<std::endian::big, u32>(control.immediate);
-    return decode_transport(segments, type, work) && decode_operands(segments, work) &&
+    return decode_transport(segments, type, work, payload.address) && decode_operands(segments, work) &&
            decode_data(segments, request, payload);
-}
-
-// The MAC address is ignored: the route to the GID decides it.
-bool decode_address(Segments segments, RingAddress& address)
-{
-    abi::Route route;
-    if (!segments.skip(sizeof(abi::Destination)) || !segments.read(route))
-        return false;
-    address = {.destination = route.gid,
-               .flow_label = route.gid_index_and_flow_label & 0xf'ffff,
-               .gid_index = static_cast<u8>(route.gid_index_and_flow_label >> 20),
-               .hop_limit = route.hop_limit,
-               .traffic_class = route.traffic_class};
-    return true;
 }
 
 void decode_receive(SharedView wqe, ReceiveRequest& request, std::span<Sge> sges)

@@ -36,7 +36,6 @@ private:
 // False if it is malformed.
 [[nodiscard]] bool decode_send(const abi::Control& control, Segments segments, hca_qp_type type, SendRequest& request,
                                SendPayload payload);
-[[nodiscard]] bool decode_address(Segments segments, RingAddress& address);
 // `wqe` is a list of Data, for which `sges` has room.
 void decode_receive(SharedView wqe, ReceiveRequest& request, std::span<Sge> sges);
 

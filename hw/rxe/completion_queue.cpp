@@ -73,12 +73,6 @@ Published CompletionRing::append(const hca_wc& wc)
     return Published::kEntry;
 }
 
-bool CompletionRing::arm(Notify wanted)
-{
-    arm_.set(wanted);
-    return ring_.unconsumed() != 0;
-}
-
 u32 KernelCq::poll(std::span<hca_wc> out)
 {
     u32 count = 0;

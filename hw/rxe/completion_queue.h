@@ -16,16 +16,12 @@ public:
 
     Errno resize(u32& entries, Call call) final;
     Published append(const hca_wc& wc) final;
-    bool arm(Notify wanted) final;
 
 protected:
     Ring ring_;
 
 private:
-    bool take_arm(Notify entries) final { return arm_.take(entries); }
-
     env_context* mapper_;
-    ArmLatch arm_;
 };
 
 class KernelCq final : public CompletionRing, public CqPoller {

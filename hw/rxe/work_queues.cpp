@@ -89,6 +89,8 @@ public:
             receives_.discard();
     }
 
+    void refuse_sends() override { sends_.discard(); }
+
 protected:
     Ring sends_;
     Ring receives_;
@@ -97,12 +99,6 @@ private:
     CqPair<CompletionSink> cqs_;
     Poster poster_;
     bool has_receives_;
-};
-
-class ProcessQp final : public QpRings, public Doorbells {
-public:
-    using QpRings::QpRings;
-    void refuse_sends() override { sends_.discard(); }
 };
 
 class KernelQp final : public QpRings, public QpPoster {
@@ -144,8 +140,11 @@ public:
         return Errno::kOk;
     }
 
-    Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) override { return take_receive(ring_, request, sges); }
-    u32 available() override { return ring_.untaken(); }
+    Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override
+    {
+        return take_receive(ring_, request, sges);
+    }
+    u32 receives_posted() override { return ring_.untaken(); }
 
 protected:
     env_context* mapper_;
@@ -167,7 +166,7 @@ Result<QpHalves> create_work_queues(env_context* mapper, QpSpec& spec, CqPair<Co
         return Errno::kInvalid;
     if (mapper == nullptr)
         return create<KernelQp>(mapper, spec, cqs);
-    return spec.type != HCA_QP_GSI ? create<ProcessQp>(mapper, spec, cqs) : Errno::kNotSupported;
+    return spec.type != HCA_QP_GSI ? create<QpRings>(mapper, spec, cqs) : Errno::kNotSupported;
 }
 
 Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec)

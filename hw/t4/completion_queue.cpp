@@ -46,12 +46,6 @@ Published ProcessCq::publish(const Cqe& cqe, const Completion& /*completion*/)
     return ring_.produce(cqe) ? Published::kEntry : Published::kOverflow;
 }
 
-bool ProcessCq::arm(Notify wanted)
-{
-    arm_.set(wanted);
-    return false;
-}
-
 // The provider arms by a store to one word, and returns CQ credits by a store to the same word. So any store may have
 // overwritten an arm, and counts as one. The exchange orders the new CQEs before the reading: an arm that it misses is
 // followed by a poll that finds them.
@@ -59,7 +53,7 @@ bool ProcessCq::take_arm(Notify entries)
 {
     if (const u32 word = reorder<std::endian::little>(arm_page_.exchange<u32>(abi::kArmOffset, 0)); word != 0) {
         const bool narrow = (word & abi::kArmKindMask) == abi::kArmRequest && (word & abi::kArmSolicitedOnly) != 0;
-        arm_.set(narrow ? Notify::kSolicited : Notify::kAny);
+        arm(narrow ? Notify::kSolicited : Notify::kAny);
     }
     return DeviceCq::take_arm(entries);
 }
@@ -99,12 +93,6 @@ Published KernelCq::append(const hca_wc& wc)
         return Published::kOverflow;
     host_.finished().push(wc);
     return Published::kEntry;
-}
-
-bool KernelCq::arm(Notify wanted)
-{
-    arm_.set(wanted);
-    return host_.finished().size() != 0 || host_.absorb().size() != 0;
 }
 
 u32 KernelCq::poll(std::span<hca_wc> out)

@@ -18,10 +18,7 @@ public:
     virtual Published publish(const Cqe& cqe, const Completion& completion) = 0;
 
 protected:
-    bool take_arm(Notify entries) override { return arm_.take(entries); }
-
     CqeRing ring_;
-    ArmLatch arm_;
 };
 
 class ProcessCq final : public DeviceCq {
@@ -34,7 +31,6 @@ public:
     }
 
     Published publish(const Cqe& cqe, const Completion& completion) override;
-    bool arm(Notify wanted) override;
     // Tells the provider that one of this CQ's QPs has its error flag set.
     void raise_error_flag();
 
@@ -56,7 +52,6 @@ public:
 
     Published publish(const Cqe& cqe, const Completion& completion) override;
     Published append(const hca_wc& wc) override;
-    bool arm(Notify wanted) override;
     u32 poll(std::span<hca_wc> out) override;
 
 private:

@@ -36,11 +36,6 @@ Errno HostSrq::post(const hca_recv_wr& wr)
 std::optional<u64> HostSrq::retire(u32 index)
 {
     Guard guard{lock_};
-    return retire_locked(index);
-}
-
-std::optional<u64> HostSrq::retire_locked(u32 index)
-{
     if (index >= entries_.size() || !entries_[index].busy)
         return std::nullopt;
     const u64 wr_id = std::exchange(entries_[index], {}).wr_id;

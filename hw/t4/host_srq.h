@@ -19,9 +19,8 @@ public:
     Errno post(const hca_recv_wr& wr);
     u32 backlog() const { return backlog_size_; }
 
-    // Frees an entry, and returns its wr_id if it was busy. The first takes the lock.
+    // Frees an entry, and returns its wr_id if it was busy. Takes the lock.
     std::optional<u64> retire(u32 index);
-    std::optional<u64> retire_locked(u32 index);
 
 private:
     struct Entry {

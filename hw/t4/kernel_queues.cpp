@@ -8,7 +8,7 @@ namespace {
 class KernelQueues final : public DeviceQueues, public QpPoster, private Supervisor {
 public:
     KernelQueues(const QpSpec& spec, QpRings qp_rings, CqPair<KernelCq> cqs, HostSrq* srq)
-        : DeviceQueues(spec, std::move(qp_rings), {cqs.send, cqs.receive}, Poster::kKernel), cqs_(cqs), srq_(srq),
+        : DeviceQueues(spec, std::move(qp_rings), {cqs.send, cqs.receive}, Poster::kKernel), cqs_(cqs),
           signal_all_(spec.signal_all), host_sends_(spec.qpn, rings().send, *this),
           host_receives_(spec.qpn, rings().receive, srq, *this)
     {
@@ -40,15 +40,6 @@ public:
         TRY(host_receives_.post(wr));
         receives().ring_doorbell(host_receives_.take_filled_slots());
         return Errno::kOk;
-    }
-
-    Published complete_receive(const Completion& completion) override
-    {
-        const Published published = DeviceQueues::complete_receive(completion);
-        // Its CQE would have freed the entry, and the SRQ's other QPs would soon be waiting for that.
-        if (published == Published::kOverflow && srq_ != nullptr)
-            srq_->retire(completion.cookie);
-        return published;
     }
 
     // The host half flushes only as far as the device has fetched. A request that is posted later, such as the one with
@@ -103,7 +94,6 @@ private:
     }
 
     CqPair<KernelCq> cqs_;
-    HostSrq* srq_;
     bool signal_all_;
     HostSendQueue host_sends_;
     HostReceiveQueue host_receives_;

@@ -5,7 +5,7 @@
 namespace softhca::t4 {
 namespace {
 
-class ProcessQueues final : public DeviceQueues, public Doorbells {
+class ProcessQueues final : public DeviceQueues {
 public:
     ProcessQueues(const QpSpec& spec, QpRings rings, CqPair<ProcessCq> cqs)
         : DeviceQueues(spec, std::move(rings), {cqs.send, cqs.receive}, Poster::kProcess), cqs_(cqs)

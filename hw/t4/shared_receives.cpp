@@ -13,7 +13,7 @@ public:
     explicit DeviceSrq(WorkRing ring) : ring_(std::move(ring)) {}
 
     // The index in the WQE is no use here: the provider leaves a stale one in a post that it deferred.
-    Fetched fetch(ReceiveRequest& request, std::span<Sge> sges) override
+    Fetched fetch_receive(ReceiveRequest& request, std::span<Sge> sges) override
     {
         const u32 end = ring_.status().load_acquire<u16>(offsetof(abi::Status, next_slot));
         if (end >= ring_.slots().size())
@@ -29,7 +29,7 @@ public:
         return fetched;
     }
 
-    u32 available() override
+    u32 receives_posted() override
     {
         const u32 end = ring_.status().load_acquire<u16>(offsetof(abi::Status, producer));
         return end < ring_.entries().size() ? ring_.entries().distance(cursor_.index, end) : 0;
@@ -49,9 +49,15 @@ public:
 
     HostSrq& host() { return host_; }
 
-    void abandon(const ReceiveRequest& request) override { host_.retire_locked(request.cookie); }
-    u32 available() override { return DeviceSrq::available() + host_.backlog(); }
+    u32 receives_posted() override { return DeviceSrq::receives_posted() + host_.backlog(); }
     Errno post_receive(const hca_recv_wr& wr) override { return host_.post(wr); }
+
+    // No CQE will free this entry, and the SRQ's other QPs would soon be waiting for it.
+    Published complete_receive(const Completion& completion) override
+    {
+        host_.retire(completion.cookie);
+        return Published::kNothing;
+    }
 
 private:
     HostSrq host_{ring(), lock()};

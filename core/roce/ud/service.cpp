@@ -107,12 +107,10 @@ private:
     }
 
     // Finds out where a request is to go. False if it names no address that this QP may use.
-    bool aim(const SendEntry& entry)
+    bool aim(SendEntry& entry)
     {
         const auto& wanted = entry.work().datagram;
-        RingAddress in_ring{};
-        if (wanted.ah == kAddressInRing && !qp_.sends.read_address(entry, in_ring))
-            return false;
+        const RingAddress in_ring = wanted.ah == kAddressInRing ? *qp_.sends.address_of(entry) : RingAddress{};
         if (ah_ != 0 && ah_ == wanted.ah && remote_qpn_ == wanted.qpn && (ah_ != kAddressInRing || in_ring == in_ring_))
             return true;
         port_.flush();

@@ -71,9 +71,9 @@ class Machine:
         return float(os.environ.get("SOFTHCA_PATIENCE", "1")) * (4 if self.kernel in SLOW_KERNELS else 1)
 
 
-def _kvm_boots_a_kernel() -> bool:
+def _kvm_boots(kernel: str) -> bool:
     command = ["qemu-system-x86_64", *BARE_QEMU, "-accel", "kvm", "-cpu", "host", "-m", "512", "-serial", "stdio",
-               "-kernel", str(artifacts.kernel(Machine.kernel).image), "-append", "console=ttyS0 quiet panic=-1"]
+               "-kernel", str(artifacts.kernel(kernel).image), "-append", "console=ttyS0 quiet panic=-1"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
     except subprocess.TimeoutExpired:
@@ -86,8 +86,8 @@ def kvm_is_denied() -> bool:
 
 
 @functools.cache
-def accelerator() -> str:
-    """Returns "kvm" or "tcg". /dev/kvm can open and yet run nothing, so it is tried.
+def accelerator(kernel: str = Machine.kernel) -> str:
+    """Returns "kvm" or "tcg". /dev/kvm can open and yet run nothing, so it is tried, with that kernel.
 
     The verdict lasts until the host boots again, since a CI service takes the cache from one machine to the next.
     """
@@ -97,7 +97,7 @@ def accelerator() -> str:
         return "tcg"
     verdict, boot = artifacts.CACHE / "accelerator", Path("/proc/sys/kernel/random/boot_id").read_text()
     if not (verdict.exists() and (text := verdict.read_text()).startswith(boot)):
-        verdict.write_text(text := boot + ("kvm" if _kvm_boots_a_kernel() else "tcg"))
+        verdict.write_text(text := boot + ("kvm" if _kvm_boots(kernel) else "tcg"))
     return text.removeprefix(boot)
 
 
@@ -107,16 +107,17 @@ def _clock_rate() -> str:
     So it is told the rate, which on x86 is half of what the host's kernel reports as BogoMIPS.
     """
     bogomips = re.search(r"^bogomips\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return f"tsc_early_khz={round(float(bogomips[1]) * 500)}" if bogomips and accelerator() == "tcg" else ""
+    return f"tsc_early_khz={round(float(bogomips[1]) * 500)}" if bogomips else ""
 
 
 def _platform(machine: Machine) -> tuple[list[str], str]:
     """Returns the start of QEMU's command line, and of the kernel's."""
     if machine.kernel == "arm64":
         return ["qemu-system-aarch64", "-machine", "virt", "-cpu", machine.cpu or "cortex-a57"], "console=ttyAMA0"
-    cpu = machine.cpu or ("host" if accelerator() == "kvm" else machine.emulated_cpu)
-    return (["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-accel", accelerator(), "-cpu", cpu],
-            f"console=ttyS0 {_clock_rate()}")
+    accel = accelerator(machine.kernel)
+    cpu = machine.cpu or ("host" if accel == "kvm" else machine.emulated_cpu)
+    return (["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-accel", accel, "-cpu", cpu],
+            f"console=ttyS0 {_clock_rate() if accel == 'tcg' else ''}")
 
 
 def _exports(machine: Machine, share: Path) -> list[Export]:
@@ -140,7 +141,7 @@ def command_line(machine: Machine, directory: Path, agent_fd: int, cable_fd: int
     kernel = artifacts.kernel(machine.kernel)
     command, arguments = _platform(machine)
     image = kernel.image
-    if machine.hasty and accelerator() == "tcg":
+    if machine.hasty and accelerator(machine.kernel) == "tcg":
         image, arguments = kernel.unpacked_image(), f"{arguments} {HASTY_ARGUMENTS}"
     command += [*BARE_QEMU, "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
                 "-serial", f"file:{directory / 'console'}", "-kernel", str(image),

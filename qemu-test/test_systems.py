@@ -9,6 +9,7 @@ import pytest
 
 from rig import artifacts, installed
 from rig.artifacts import ROOT, on_host
+from rig.selection import quick
 
 INSTALLS = "will be installed"
 SYSTEMS = {"ubuntu": 'ID=ubuntu\nID_LIKE=debian\nVERSION_ID="24.04"\nVERSION_CODENAME=noble\n',
@@ -106,11 +107,14 @@ def test_a_first_run_on_another_system_builds_for_debians_kernel_and_says_so(sys
     assert re.search(r"downloading Linux.*packages for bookworm.*file 1 of.*file 101 of", done.stderr, re.DOTALL)
 
 
-@pytest.mark.full
-def test_without_apt_the_running_kernel_is_booted(tmp_path):
+@pytest.mark.parametrize("driver", quick(1, ["in-tree-rxe", "rxe"]))
+def test_without_apt_the_running_kernel_is_booted(tmp_path, driver):
+    """Its /dev/kvm opens, so there is a trial boot, which must need no other kernel."""
     running = artifacts.kernel("6.1" if artifacts.HOST_SUITE == "bookworm" else "6.12")
-    done = without_apt(tmp_path, ["env", f"XDG_CACHE_HOME={tmp_path}", "scripts/run-in-guest", "--kernel", "host", "--",
-                                  "sh", "-c", "cat /proc/sys/kernel/osrelease; ibv_devices"], running=running)
+    done = without_apt(tmp_path, ["--dev", "/dev", "--dev-bind", "/dev/null", "/dev/kvm", "--unsetenv", "SOFTHCA_ACCEL",
+                                  "env", f"XDG_CACHE_HOME={tmp_path}", "scripts/run-in-guest", "--kernel", "host",
+                                  "--format", driver, "--", "sh", "-c", "cat /proc/sys/kernel/osrelease; ibv_devices"],
+                       running=running)
     assert done.returncode == 0, done.stderr
     assert running.release in done.stdout and "hca1" in done.stdout
 

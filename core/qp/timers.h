@@ -66,6 +66,7 @@ public:
     void start(Nanoseconds delay) { set(table_.now_ + delay); }
     void stop() { table_.running_ &= ~bit(); }
 
+    Instant now() const { return table_.now_; }
     bool running() const { return (table_.running_ & bit()) != 0; }
     Instant end() const { return running() ? table_.ends_[place_] : kNever; }
     bool is_due() const { return table_.now_ >= end(); }

@@ -18,7 +18,7 @@ public:
     static constexpr Nanoseconds kStampUnit = 64;
 
     LossDetector(Timers& timers, Budget& budget, Path& path)
-        : timers_(timers), budget_(budget), path_(path), probe_(timers)
+        : timers_(timers), budget_(budget), path_(path), probe_(timers, path)
     {
     }
 
@@ -68,6 +68,7 @@ public:
     {
         probes_ = 0;
         probe_delay_ = delay;
+        probe_.renew();
         probe_.start(delay);
     }
 
@@ -81,9 +82,8 @@ public:
     // seem lost, so the probe waits for one that has some.
     bool probe_due()
     {
-        if (!probe_.is_due() || !budget_.may_work())
+        if (!probe_.is_due() || !budget_.may_work() || !probe_.expire())
             return false;
-        probe_.stop();
         if (++probes_ < kMostProbes)
             probe_.start(probe_delay_ << probes_);
         return true;
@@ -99,7 +99,7 @@ private:
     const Timers& timers_;
     Budget& budget_;
     Path& path_;
-    Timer probe_;
+    SilenceTimer probe_;
     Stamp last_stamp_ = 0;
     Stamp echo_ = 0;
     Instant echo_heard_at_;

@@ -14,6 +14,16 @@ constexpr u8 kLossesPerHalving = 16;
 
 }  // namespace
 
+bool SilenceTimer::expire_or_restart()
+{
+    constexpr u8 kMostRestarts = 64;
+    if (restarts_ == kMostRestarts || !path_.was_queued(timer_.end().earlier_by(length_)))
+        return timer_.expire();
+    ++restarts_;
+    start(length_);
+    return false;
+}
+
 void Path::attach(PeerRef peer)
 {
     peer_ = std::move(peer);
@@ -44,9 +54,11 @@ void Path::ask(u32 in_flight, u32 wanted)
 {
     if (stalled_) [[unlikely]] {
         refused_ = true;
-        allowance_ = in_flight == 0 || timers_.now() >= end_of_silence() ? 1 : 0;
-        if (allowance_ != 0)
+        allowance_ = in_flight == 0 || !silence_.running() || silence_.expire() ? 1 : 0;
+        if (allowance_ != 0) {
             quiet_since_ = timers_.now();
+            start_silence();
+        }
         return;
     }
     usage_.wanted = wanted - allowance_;
@@ -55,16 +67,17 @@ void Path::ask(u32 in_flight, u32 wanted)
 
 void Path::end_run(u32 in_flight)
 {
-    const Instant now = timers_.now();
     in_flight_ = in_flight;
-    quiet_since_ = in_flight == 0 ? kNever : min(quiet_since_, now);
-    if (now >= end_of_silence()) [[unlikely]] {
-        if (was_queued(now.earlier_by(kLongestSilence)))
-            excused_until_ = now + kLongestSilence / 2;
-        else
-            stall();
+    quiet_since_ = in_flight == 0 ? kNever : min(quiet_since_, timers_.now());
+    if (in_flight == 0) {
+        silence_.stop();
+    } else if (silence_.expire()) [[unlikely]] {
+        stall();
+        if (refused_)
+            budget_.run_again();
+    } else if (!silence_.running() && !stalled_) {
+        start_silence();
     }
-    timers_.wake_by(end_of_silence());
 
     // A run that was cut short leaves its allowance to the next.
     const bool continues = budget_.cut_short();
@@ -78,13 +91,14 @@ void Path::end_run(u32 in_flight)
         budget_.run_again();
 }
 
-Instant Path::end_of_silence() const
+void Path::start_silence()
 {
-    if (quiet_since_ == kNever || (stalled_ && !refused_))
-        return kNever;
-    return max(quiet_since_ + max(kLongestSilence, 4 * rtt()), excused_until_);
+    silence_.start(max(kLongestSilence, 4 * rtt()));
 }
 
+// Whether the QP's packets have waited at any time from `since` on: in this host's qdisc, in a queue that someone has
+// told us of, or in one on the way. That shows when the peer has answered other QPs, but has yet to reach what those
+// sent after this one fell silent.
 bool Path::was_queued(Instant since)
 {
     if (env_queued_bytes(owner_) != 0)

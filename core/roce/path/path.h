@@ -8,10 +8,44 @@
 
 namespace softhca::roce {
 
+class Path;
+
+// Times a wait for the peer. All such waits go by one rule: silence is not loss while packets wait in a queue. An
+// adapter starts its timer when a packet reaches the wire. We can only see whether any has been queued, so the timer
+// starts again then. A netdev that never sends must still end in an error, so that has a limit.
+class SilenceTimer {
+public:
+    SilenceTimer(Timers& timers, Path& path) : timer_(timers), path_(path) {}
+
+    // `delay` is how long it will be until anything is sent.
+    void start(Nanoseconds length, Nanoseconds delay = 0)
+    {
+        length_ = length;
+        timer_.set(timer_.now() + delay + length);
+    }
+    void stop() { timer_.stop(); }
+    // There has been progress, so the limit counts from here.
+    void renew() { restarts_ = 0; }
+
+    bool running() const { return timer_.running(); }
+    bool is_due() const { return timer_.is_due(); }
+    // True once, when the time has run out for packets that were not waiting in a queue.
+    [[nodiscard]] bool expire() { return timer_.is_due() && expire_or_restart(); }
+
+private:
+    bool expire_or_restart();
+
+    Timer timer_;
+    Path& path_;
+    Nanoseconds length_ = 0;
+    u8 restarts_ = 0;
+};
+
 class Path : Immovable {
 public:
     explicit Path(const QpParts& qp)
-        : owner_(qp.state.owner()), timers_(qp.timers), budget_(qp.budget), monitor_(qp.monitor), share_(owner_)
+        : owner_(qp.state.owner()), timers_(qp.timers), budget_(qp.budget), monitor_(qp.monitor), share_(owner_),
+          silence_(timers_, *this)
     {
     }
     ~Path() { release(); }
@@ -56,6 +90,8 @@ public:
     {
         usage_.delivered += packets;
         quiet_since_ = timers_.now();
+        silence_.stop();
+        silence_.renew();
         stalled_ = false;
         answered_ = true;
     }
@@ -72,13 +108,7 @@ public:
     // A packet that was taken for lost was only late, so the tolerance doubles. Real losses bring it down again.
     void resent_needlessly();
 
-    // ---- Silence is not loss while packets wait in a queue ----
-
-    // Whether the QP's packets have waited at any time from `since` on: in this host's qdisc, in a queue that someone
-    // has told us of, or in one on the way. That shows when the peer has answered other QPs, but has yet to reach what
-    // those sent after this one fell silent.
-    bool was_queued(Instant since);
-    // Data is waiting for a window or a page, here or at the peer.
+    // Data is waiting for a window or a page, here or at the peer. See SilenceTimer.
     void note_queued() { queued_at_ = timers_.now(); }
 
     // ---- What is known ----
@@ -100,9 +130,12 @@ public:
     Nanoseconds probe_delay() const;
 
 private:
+    friend class SilenceTimer;
+
+    bool was_queued(Instant since);
     void ask(u32 in_flight, u32 wanted);
     Grant update();
-    Instant end_of_silence() const;
+    void start_silence();
     bool count_shrinking(bool shrank) const;
 
     env_qp* const owner_;
@@ -124,7 +157,7 @@ private:
 
     Instant quiet_since_ = kNever;  // While packets are in flight.
     Instant queued_at_;
-    Instant excused_until_;
+    SilenceTimer silence_;
 
     // The tolerance is counted in doublings.
     Instant doubled_at_;

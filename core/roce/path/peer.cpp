@@ -13,27 +13,27 @@ constexpr u32 kLargestQuantum = 64;
 }  // namespace
 
 Peer::Peer(PeerTable& table, const Key& key)
-    : flows_(table.flows_of_peer_, table.flows_in_use_), table_(table), key_(key), cwnd_(max<u32>(key.mtu, kMinMtu))
+    : flows_(table.flows_of_peer_, table.flows_in_use_), table_(table), key_(key), swift_(max<u32>(key.mtu, kMinMtu))
 {
 }
 
 u32 Peer::quantum() const
 {
-    return min(cwnd_.packets() / 4, kLargestQuantum);
+    return min(swift_.cwnd() / 4, kLargestQuantum);
 }
 
 Grant Peer::update(Share& share, Instant now, const Usage& usage)
 {
     const Guard guard{lock_};
     if (!answered_.line.empty())
-        cwnd_.note_limited(now);
+        swift_.note_limited(now);
     if (usage.rtt != 0) {
-        cwnd_.sample(now, usage.rtt);
+        swift_.sample(now, usage.rtt);
         answered_at_ = now;
         answered_up_to_ = max(answered_up_to_, now.earlier_by(usage.rtt));
     }
     if (usage.delivered != 0) {
-        cwnd_.delivered(now, usage.delivered);
+        swift_.delivered(now, usage.delivered);
         heard_at_ = now;
     }
     if (usage.answered && !share.answered_) [[unlikely]] {
@@ -56,7 +56,7 @@ Grant Peer::update(Share& share, Instant now, const Usage& usage)
     return {packets,
             share.granted_ != 0,
             share.granted_ != 0 || share.waiting(),
-            {cwnd_.packets(), cwnd_.smoothed_rtt(), cwnd_.base_rtt(), cwnd_.congested_until()}};
+            {swift_.cwnd(), swift_.rtt().smoothed(), swift_.rtt().base(), swift_.congested_until()}};
 }
 
 void Peer::ask(Share& share, u32 wanted)
@@ -71,7 +71,7 @@ void Peer::ask(Share& share, u32 wanted)
         return;
     }
     // A lone packet does not wait behind other QPs' streams, within limits that keep such packets from taking over.
-    const bool may_overdraw = overdrafts_ < quantum() && answered_.used < cwnd_.packets() + quantum();
+    const bool may_overdraw = overdrafts_ < quantum() && answered_.used < swift_.cwnd() + quantum();
     if (wanted == 1 && share.packets_ == 0 && may_overdraw) {
         overdrafts_ += answered_.line.empty() ? 0 : 1;
         grant(share, 1);
@@ -99,12 +99,12 @@ void Peer::serve(const Share& asking)
     while (!answered_.line.empty()) {
         Share& share = answered_.line.first();
         const u32 packets = min(share.wanted_, quantum());
-        if (answered_.used + packets > cwnd_.packets())
+        if (answered_.used + packets > swift_.cwnd())
             break;
         serve_with(share, packets);
         overdrafts_ = 0;
     }
-    while (!unanswered_.line.empty() && unanswered_.used < 2 * cwnd_.packets()) {
+    while (!unanswered_.line.empty() && unanswered_.used < 2 * swift_.cwnd()) {
         Share& share = unanswered_.line.first();
         const u32 packets = min(share.wanted_, quantum());
         serve_with(share, packets <= spare() ? packets : 1);
@@ -143,7 +143,7 @@ bool Peer::release_after_silence(Share& share, Instant now, Instant since)
     if (!share.answered_ || answered_.used != 0)
         return false;
     heard_at_ = now;  // Those that fell silent with this QP need not do the same.
-    return cwnd_.back_off(now, Congestion::kGoBackN);
+    return swift_.back_off(now, Congestion::kGoBackN);
 }
 
 bool Peer::is_behind(Instant sent_at, Instant recently)
@@ -155,13 +155,13 @@ bool Peer::is_behind(Instant sent_at, Instant recently)
 bool Peer::lost(Instant now, Losses losses)
 {
     const Guard guard{lock_};
-    return cwnd_.lost(now, losses);
+    return swift_.lost(now, losses);
 }
 
 bool Peer::back_off(Instant now, Congestion sign)
 {
     const Guard guard{lock_};
-    return cwnd_.back_off(now, sign);
+    return swift_.back_off(now, sign);
 }
 
 bool Peer::charge_held(u32 bytes)

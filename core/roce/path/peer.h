@@ -4,8 +4,8 @@
 #pragma once
 
 #include "core/base/owned.h"
-#include "core/roce/path/cwnd.h"
 #include "core/roce/path/flow_pool.h"
+#include "core/roce/path/swift.h"
 
 namespace softhca::roce {
 
@@ -105,7 +105,7 @@ private:
     Account& account_of(const Share& share) { return share.answered_ ? answered_ : unanswered_; }
     void give_back(Share& share);
     u32 quantum() const;
-    u32 spare() const { return cwnd_.packets() - min(cwnd_.packets(), answered_.used + unanswered_.used); }
+    u32 spare() const { return swift_.cwnd() - min(swift_.cwnd(), answered_.used + unanswered_.used); }
     void ask(Share& share, u32 wanted);
     void grant(Share& share, u32 packets);
     void serve(const Share& asking);
@@ -118,7 +118,7 @@ private:
     std::atomic<u32> held_bytes_ = 0;
 
     SpinLock lock_{ENV_LOCK_TABLE};
-    Cwnd cwnd_;
+    Swift swift_;
     // A QP that has never been answered may be connected to nothing. It would keep its share until it times
     // out, so the others take no notice of that.
     Account answered_, unanswered_;

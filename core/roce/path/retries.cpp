@@ -6,18 +6,6 @@
 
 namespace softhca::roce {
 
-// An adapter starts the timer when a packet reaches the wire. We can only see whether any has been queued, so the timer
-// starts again then. A netdev that never sends must still end in an error.
-bool Retries::excuse()
-{
-    constexpr u8 kMostExcuses = 64;
-    if (excused_ == kMostExcuses || !path_.was_queued(started_at_))
-        return false;
-    ++excused_;
-    restart_timer();
-    return true;
-}
-
 void Retries::fail(hca_counter counter, hca_status status)
 {
     monitor_.count(counter);

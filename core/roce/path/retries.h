@@ -9,8 +9,7 @@ namespace softhca::roce {
 class Retries : Immovable {
 public:
     Retries(const QpParts& qp, Path& path)
-        : attr_(qp.state.attr()), sends_(qp.sends), timers_(qp.timers), monitor_(qp.monitor), path_(path),
-          timer_(qp.timers)
+        : attr_(qp.state.attr()), sends_(qp.sends), monitor_(qp.monitor), timer_(qp.timers, path)
     {
     }
 
@@ -28,15 +27,11 @@ public:
     {
         left_ = attr_.retry_cnt;
         rnr_left_ = attr_.rnr_retry;
-        excused_ = 0;
+        timer_.renew();
     }
 
     // `delay` is how long it will be until anything is sent.
-    void restart_timer(Nanoseconds delay = 0)
-    {
-        started_at_ = timers_.now();
-        timer_.set(started_at_ + delay + timeout());
-    }
+    void restart_timer(Nanoseconds delay = 0) { timer_.start(timeout(), delay); }
     // New work does not put off the timeout of what is already waiting.
     void start_timer()
     {
@@ -44,8 +39,7 @@ public:
             restart_timer();
     }
     void stop_timer() { timer_.stop(); }
-    // True once, when the timer has run out for packets that were not waiting in a queue.
-    [[nodiscard]] bool timed_out() { return timer_.expire() && !excuse(); }
+    [[nodiscard]] bool timed_out() { return timer_.expire(); }
 
     // Takes one retry. If there is none, the oldest request fails and this returns false.
     [[nodiscard]] bool spend();
@@ -61,20 +55,15 @@ public:
     }
 
 private:
-    bool excuse();
     void fail(hca_counter counter, hca_status status);
 
     const hca_qp_attr& attr_;
     Sends& sends_;
-    const Timers& timers_;
     const Monitor& monitor_;
-    Path& path_;
 
-    Timer timer_;
-    Instant started_at_;
+    SilenceTimer timer_;
     u8 left_ = 0;
     u8 rnr_left_ = 0;
-    u8 excused_ = 0;
 };
 
 }  // namespace softhca::roce

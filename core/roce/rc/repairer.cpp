@@ -193,10 +193,7 @@ void Repairer::probe_if_silent()
         detector_.start_probing(probe_delay());
     } else if (detector_.probe_due()) [[unlikely]] {
         ProbeBody body{};
-        if (!path_.was_queued(timers_.now()))
-            send_probe(body, 0);
-        else
-            detector_.start_probing(probe_delay());
+        send_probe(body, 0);
     }
 }
 

@@ -168,6 +168,8 @@ struct Bottleneck {
     Verb verb;
     u32 marking_bytes;
     bool extensions = true;
+    u32 queue_bytes = 32 * kKiB;
+    Time settling = kSecond;
 };
 
 // READs all come to one host, and WRITEs all go to one. The second sender starts late.
@@ -176,7 +178,7 @@ void expect_fair_shares(const Bottleneck& scene)
     Network network;
     const hca_device_config config{.batching = true, .tid = scene.extensions};
     Host& sink = network.add_host(20 * kMicrosecond, 100 * kMegabit, config);
-    sink.link.queue_bytes = 32 * kKiB;
+    sink.link.queue_bytes = scene.queue_bytes;
     sink.link.marking_bytes = scene.marking_bytes;
     for (u32 i = 0; i < scene.senders; ++i) {
         Host& source = network.add_host(20 * kMicrosecond, 0, config);
@@ -184,7 +186,7 @@ void expect_fair_shares(const Bottleneck& scene)
         network.add_flow(reading ? sink : source, reading ? source : sink, {scene.verb, 64 * kKiB, 16});
         network.run_for(i == 0 ? 200 * kMillisecond : kMillisecond, kMillisecond);
     }
-    network.run_for(kSecond, kMillisecond);
+    network.run_for(scene.settling, kMillisecond);
     const u64 dropped = sink.link.dropped;
     const std::string name = name_of({scene.verb}) + " x" + std::to_string(scene.senders) +
                              (scene.marking_bytes != 0 ? " ECN" : "") + (scene.extensions ? "" : " plain");
@@ -210,6 +212,18 @@ TEST(Bottleneck, SendersShareAShortQueue)
         expect_fair_shares({2, verb, 0});
         expect_fair_shares({8, verb, 0});
         expect_fair_shares({2, verb, 0, false});
+    }
+}
+
+// Only the delay slows them, and the late one has never seen the path empty. The longer wait is for a
+// probe of the base round trip.
+TEST(Bottleneck, SendersShareALongQueue)
+{
+    for (const Verb verb : {kWrite, kRead}) {
+        for (const u32 senders : {2, 8}) {
+            expect_fair_shares({senders, verb, 0, true, 64 * kMiB, kSecond});
+            expect_fair_shares({senders, verb, 0, true, 64 * kMiB, 6 * kSecond});
+        }
     }
 }
 

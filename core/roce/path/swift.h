@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 // The congestion controller: how many packets may be in flight between this device and one peer.
+//
+// It is Swift (Kumar and others, "Swift: Delay is Simple and Effective for Congestion Control in the Datacenter",
+// SIGCOMM 2020). The window grows by a step in each round trip while the delay is below a target, and shrinks by the
+// share of the delay that is above it. docs/transport.md lists where we depart from the paper, and why.
 #pragma once
 
-#include "core/base/time.h"
+#include <optional>
+
+#include "core/roce/path/round_trip.h"
 
 namespace softhca::roce {
 
@@ -22,18 +28,17 @@ enum class Congestion : u8 {
     kGoBackN,  // A loss that has everything after it sent again. Whatever caused it, a smaller window wastes less.
 };
 
-class Cwnd {
+class Swift {
 public:
-    explicit Cwnd(u32 mtu);
+    explicit Swift(u32 mtu);
 
-    u32 packets() const { return packets_; }
-    Nanoseconds smoothed_rtt() const { return smoothed_rtt_; }
-    Nanoseconds base_rtt() const { return min(base_rtt_, smoothed_rtt_); }
+    u32 cwnd() const { return cwnd_; }
+    const RoundTrip& rtt() const { return rtt_; }
     // The path counts as congested for a while after the window has had to shrink.
     Instant congested_until() const { return congested_until_; }
 
     // A sender is cwnd-limited. A window that limits nobody shows nothing about the path, so it stays as it is.
-    void note_limited(Instant now) { limited_until_ = now + 2 * smoothed_rtt_ + kMillisecond; }
+    void note_limited(Instant now) { limited_until_ = now + 2 * rtt_.smoothed() + kMillisecond; }
     void sample(Instant now, Nanoseconds rtt);
     void delivered(Instant now, u32 packets);
 
@@ -42,29 +47,27 @@ public:
     bool back_off(Instant now, Congestion sign);
 
 private:
-    Nanoseconds rtt_limit() const;
+    Nanoseconds target_delay() const;
+    bool begin_probe(Instant now);
+    void follow_probe(Instant now, Nanoseconds rtt);
     u32 recent_packets() const;
-    void end_round(Instant now);
-    bool shrink(Instant now, u32 to);
+    bool react(Instant now, u32 to);
+    void decrease(Instant now, u32 to);
 
-    u32 most_;
-    u32 ample_;  // Enough for any short path.
-    u32 packets_;
-    u32 threshold_;              // Where slow start ends.
-    u32 growth_ = 0;             // Towards the next packet, in units of 1/cwnd.
-    bool grows_slowly_ = false;  // Since a full queue cost a go-back-N.
+    const u32 max_cwnd_;
+    const u32 kib_per_packet_;
+    RoundTrip rtt_;
+    u32 cwnd_;
+    u32 ssthresh_;
+    u32 fraction_ = 0;                 // Towards a further packet.
+    bool overflow_is_costly_ = false;  // The last loss came from a full queue, and cost a go-back-N.
     Instant limited_until_;
-    Instant recovered_at_;
+    Instant recovered_at_;  // Until then, acknowledgements are for packets that the last decrease came too late for.
     Instant congested_until_;
 
-    Nanoseconds smoothed_rtt_ = 0;
-    Nanoseconds base_rtt_ = kForever;  // With no queue, as far as we know.
-
-    // A round lasts one round trip. Its least sample shows the queue that stands, whatever the jitter.
-    Instant round_ends_;
-    Nanoseconds least_of_round_ = kForever;
-    u32 slow_rounds_ = 0;  // In a row, above rtt_limit().
-    u32 calm_rounds_ = 0;  // Since the window last shrank.
+    std::optional<Instant> probed_at_;
+    Nanoseconds delay_before_probe_ = 0;  // Zero when no probe is under way.
+    Nanoseconds least_in_probe_ = 0;
 
     // Both are halved now and then, so that they describe the latest window or two.
     u32 recently_delivered_ = 0;

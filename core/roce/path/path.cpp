@@ -17,10 +17,10 @@ constexpr u8 kLossesPerHalving = 16;
 bool SilenceTimer::expire_or_restart()
 {
     constexpr u8 kMostRestarts = 64;
-    if (restarts_ == kMostRestarts || !path_.was_queued(timer_.end().earlier_by(length_)))
+    if (restarts_ == kMostRestarts || !path_.was_queued(began_, timer_.end().earlier_by(length_)))
         return timer_.expire();
     ++restarts_;
-    start(length_);
+    timer_.start(length_);
     return false;
 }
 
@@ -96,14 +96,13 @@ void Path::start_silence()
     silence_.start(max(kLongestSilence, 4 * rtt()));
 }
 
-// Whether the QP's packets have waited at any time from `since` on: in this host's qdisc, in a queue that someone has
-// told us of, or in one on the way. That shows when the peer has answered other QPs, but has yet to reach what those
-// sent after this one fell silent.
-bool Path::was_queued(Instant since)
+// Whether packets that were sent by `sent_by` have waited at any time from `since` on: in this host's qdisc, in a queue
+// that someone has told us of, or in one on the way. That shows when the peer is still answering earlier packets.
+bool Path::was_queued(Instant sent_by, Instant since)
 {
     if (env_queued_bytes(owner_) != 0)
         note_queued();
-    return queued_at_ >= since || (quiet_since_ != kNever && peer_->is_behind(quiet_since_, max(quiet_since_, since)));
+    return queued_at_ >= since || peer_->is_behind(sent_by, since);
 }
 
 void Path::stall()

@@ -20,8 +20,9 @@ public:
     // `delay` is how long it will be until anything is sent.
     void start(Nanoseconds length, Nanoseconds delay = 0)
     {
+        began_ = timer_.now() + delay;
         length_ = length;
-        timer_.set(timer_.now() + delay + length);
+        timer_.set(began_ + length);
     }
     void stop() { timer_.stop(); }
     // There has been progress, so the limit counts from here.
@@ -37,6 +38,7 @@ private:
 
     Timer timer_;
     Path& path_;
+    Instant began_;
     Nanoseconds length_ = 0;
     u8 restarts_ = 0;
 };
@@ -132,7 +134,7 @@ public:
 private:
     friend class SilenceTimer;
 
-    bool was_queued(Instant since);
+    bool was_queued(Instant sent_by, Instant since);
     void ask(u32 in_flight, u32 wanted);
     Grant update();
     void start_silence();

@@ -34,7 +34,7 @@ Grant Peer::update(Share& share, Instant now, const Usage& usage)
     }
     if (usage.delivered != 0) {
         swift_.delivered(now, usage.delivered);
-        heard_at_ = now;
+        answered_at_ = heard_at_ = now;
     }
     if (usage.answered && !share.answered_) [[unlikely]] {
         give_back(share);

@@ -80,7 +80,7 @@ public:
     // Likewise, for a QP that has heard nothing since `since`. Returns whether the window shrank.
     bool release_after_silence(Share& share, Instant now, Instant since);
 
-    // Whether answers have come after `recently`, but as yet only to packets that were sent by `sent_at`.
+    // Whether answers have come after `recently`, but none yet to a timed packet that was sent after `sent_at`.
     bool is_behind(Instant sent_at, Instant recently);
 
     bool lost(Instant now, Losses losses);
@@ -125,7 +125,7 @@ private:
     u32 overdrafts_ = 0;  // Since a waiting QP was last served.
     Instant heard_at_;
     Instant answered_at_;
-    Instant answered_up_to_;  // When the latest packet that has been answered was sent.
+    Instant answered_up_to_;  // When the latest timed packet that has been answered was sent.
 };
 
 // Keeps a peer in its table.

@@ -30,12 +30,21 @@ struct hca_qp;
 /* Null past the last format. */
 const struct hca_format_info* hca_format(uint32_t index);
 
+enum hca_strict_mode { HCA_STRICT_OFF, HCA_STRICT_ON, HCA_STRICT_STOP };
+
+struct hca_strict_config {
+    uint32_t mode;       /* enum hca_strict_mode */
+    uint32_t suppressed; /* From hca_parse_kinds(). */
+    uint64_t seed;
+};
+
 struct hca_device_config {
     uint32_t format;
     bool batching;      /* Whether a train may hold more than one packet. */
     bool tid;           /* Whether it offers and accepts any extension: selective repeat, and TID RDMA. */
     bool tid_always;    /* Whether every request that can use TID RDMA does. */
     uint32_t tid_flows; /* The size of each peer's flow pool, or zero for the default. */
+    struct hca_strict_config strict;
 };
 
 int hca_device_create(const struct hca_device_config* config, struct hca_device** device);
@@ -180,7 +189,7 @@ uint32_t hca_qp_number(const struct hca_qp* qp);
 /* These take the gate themselves. */
 int hca_qp_modify(struct hca_qp* qp, const struct hca_qp_attr* attr, uint32_t mask);
 void hca_qp_query(struct hca_qp* qp, struct hca_qp_attr* attr, struct hca_qp_caps* caps);
-/* Comes before the QP is stopped or destroyed. True if it has let an ACK wait, and must run once more to send it. */
+/* Comes before the QP is stopped or destroyed. True if an ACK or a completion waits, and it must run once more. */
 bool hca_qp_hasten(struct hca_qp* qp);
 /* From now on the QP adds to these too, or with NULL to its device's alone. */
 void hca_qp_count_into(struct hca_qp* qp, uint64_t counters[HCA_COUNTERS]);

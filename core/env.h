@@ -15,10 +15,12 @@ struct env_buffer;
 struct env_send_wr;
 struct env_recv_wr;
 struct env_mirror;
+struct env_watch;
 
 /* The core's side of a few, which the environment only hands back. */
 struct hca_mirror;
 struct hca_page_job;
+struct hca_sanitizer;
 
 #include "core/verbs.h"
 
@@ -180,6 +182,29 @@ void env_qp_event(struct env_qp* qp, enum hca_event event);
 enum { ENV_FAILURE_BYTES = 448 };
 /* The QP has failed, in a run. `peer` is null if it has none, and `description` is one terminated line. */
 void env_qp_failed(struct env_qp* qp, const struct hca_av* peer, uint32_t peer_qpn, const char* description);
+
+/* ---- For the sanitizer. Any context, but for making and destroying a watch, which may sleep ---- */
+
+struct env_process {
+    uint64_t cgroup;
+    uint32_t pid; /* Zero for a kernel consumer, whose name is then its module's. */
+    char name[16];
+};
+
+/* In these two, the process is the one that made `qp`, or if that is null the calling one. `process` comes zeroed. */
+void env_identify(struct env_qp* qp, struct env_process* process);
+/* Has a debugger stop it, or else has it dump core. */
+void env_stop_process(struct env_qp* qp);
+/* A strict device has a new finding. */
+void env_finding_logged(const char* kind, const struct env_process* process);
+/* During a run: that of the device on this machine which has the destination of `av`. Null if none or several have. */
+struct hca_sanitizer* env_find_sanitizer(const struct hca_av* av);
+
+/* Follows pages that the calling process has just pinned, until before they are unpinned. It may give a null watch. */
+int env_watch_create(const struct env_pages* pinned, uint64_t address, uint64_t bytes, struct env_watch** watch);
+void env_watch_destroy(struct env_watch* watch);
+/* Whether the process no longer has one of these, counted from the first that was pinned, at its address. */
+bool env_watch_has_lost(const struct env_watch* watch, uint64_t first, uint64_t last);
 
 /* ---- The network, during a run ---- */
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 C_HEADERS = ("core/api.h", "core/env.h", "core/verbs.h", "core/counters.h", "core/fault/api.h",
-             "core/placement/api.h")
+             "core/placement/api.h", "core/strict/api.h")
 FOUNDATION = ("core/base/", "core/limits.h", *C_HEADERS)
 
 # Each directory of the core, from the bottom up, and those that it stands on. It may include those, and all that they
@@ -25,6 +25,7 @@ STANDS_ON: dict[str, tuple[str, ...]] = {
     "queue": ("memory",),
     "fault": ("base",),
     "qp": ("queue", "fault"),
+    "strict": ("qp",),
     "roce/wire": ("base",),
     "roce/path": ("qp", "roce/wire"),
     "roce/port": ("roce/path",),
@@ -53,8 +54,8 @@ MAY_INCLUDE = {
     "core/fault/packet_words.h": ("core/fault/", "core/roce/wire/", "uapi/", *FOUNDATION),
     **{f"core/{layer}/": (*sorted(reach(layer)), "uapi/", *FOUNDATION) for layer in STANDS_ON},
     "core/roce/": ("core/roce/fabric.h", *sorted(reach("roce/features")), *FOUNDATION),
-    "core/entry/": ("core/entry/", "core/roce/fabric.h", "core/placement/", *sorted(reach("roce/port")), "uapi/",
-                    *FOUNDATION),
+    "core/entry/": ("core/entry/", "core/roce/fabric.h", "core/placement/", "core/strict/",
+                    *sorted(reach("roce/port")), "uapi/", *FOUNDATION),
     "core/": FOUNDATION,
     "hw/": ("hw/", "uapi/", "core/queue/", *FOUNDATION),
     "uapi/": ("uapi/", "core/base/"),

@@ -52,9 +52,12 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 /* On-demand paging is then not advertised, so these only have to compile. */
 #define mmu_interval_notifier_insert(notifier, mm, start, length, ops) ((void)(ops), -EOPNOTSUPP)
 #define mmu_interval_notifier_remove(notifier) ((void)0)
-#define mmu_interval_read_begin(notifier) 0
+#define mmu_interval_read_begin(notifier) ({ 0; })
 #define mmu_interval_read_retry(notifier, sequence) true
 #define mmu_interval_set_seq(notifier, sequence) ((void)0)
+#define softhca_range_event(range) MMU_NOTIFY_UNMAP
+#else
+#define softhca_range_event(range) ((range)->event)
 #endif
 
 #ifdef CONFIG_UML

@@ -5,6 +5,7 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
+#include "core/strict/api.h"
 #include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
 #include "shim/paging/paging.h"
@@ -40,6 +41,61 @@ static bool connectx;
 module_param(connectx, bool, 0644);
 MODULE_PARM_DESC(connectx, "New softhca-mlx5 devices give a ConnectX-5's ids (default: off)");
 
+static const char *const strict_modes[] = {
+	[HCA_STRICT_OFF] = "off", [HCA_STRICT_ON] = "on", [HCA_STRICT_STOP] = "stop",
+};
+
+static struct hca_strict_config strict;
+
+static int set_strict(const char *text, const struct kernel_param *parameter)
+{
+	bool on = true;
+
+	if (text && sysfs_streq(text, strict_modes[HCA_STRICT_STOP]))
+		strict.mode = HCA_STRICT_STOP;
+	else if (!text || !kstrtobool(text, &on))
+		strict.mode = on ? HCA_STRICT_ON : HCA_STRICT_OFF;
+	else
+		return -EINVAL;
+	return 0;
+}
+
+static int get_strict(char *text, const struct kernel_param *parameter)
+{
+	return sysfs_emit(text, "%s\n", strict_modes[strict.mode]);
+}
+
+static const struct kernel_param_ops strict_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = set_strict,
+	.get = get_strict,
+};
+module_param_cb(strict, &strict_ops, NULL, 0644);
+MODULE_PARM_DESC(strict, "New devices look for mistakes in the use of verbs: on, stop or off (default: off)");
+
+module_param_named(strict_seed, strict.seed, ullong, 0644);
+MODULE_PARM_DESC(strict_seed, "The seed of a new strict device's delays (default: 0)");
+
+static int set_suppressed(const char *text, const struct kernel_param *parameter)
+{
+	u32 kinds;
+	int err = hca_parse_kinds(text, &kinds) ?: param_set_charp(text, parameter);
+
+	if (!err)
+		strict.suppressed = kinds;
+	return err;
+}
+
+static const struct kernel_param_ops suppress_ops = {
+	.set = set_suppressed,
+	.get = param_get_charp,
+	.free = param_free_charp,
+};
+
+static char *strict_suppress = "";
+module_param_cb(strict_suppress, &suppress_ops, &strict_suppress, 0644);
+MODULE_PARM_DESC(strict_suppress, "Kinds of finding that new devices do not report, with commas between");
+
 static int link_add(u32 format, const char *name, struct net_device *netdev)
 {
 	const struct softhca_settings settings = {
@@ -48,6 +104,7 @@ static int link_add(u32 format, const char *name, struct net_device *netdev)
 		.core.tid = READ_ONCE(tid),
 		.core.tid_always = READ_ONCE(tid_always),
 		.core.tid_flows = READ_ONCE(tid_flows),
+		.core.strict = strict,
 		.gids = READ_ONCE(gids),
 		.disguised = READ_ONCE(connectx),
 	};

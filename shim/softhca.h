@@ -113,6 +113,7 @@ struct softhca_qp {
 	struct softhca_events events;
 	struct rdma_ah_attr peer;
 	u64 cgroup; /* Of the task that created it. */
+	u64 exec_id; /* Tells that task's program from those that it executes later. */
 	bool signal_all;
 	bool for_process;
 };

@@ -31,6 +31,8 @@ Result<Owned<hca_context>> create_context(hca_device& device, env_context* owner
 {
     auto context = TRY_GET(make<hca_context>());
     context->format = TRY_GET(device.shared.format.open(owner, call));
+    // The sanitizer must see each request before its post returns.
+    context->may_try_poller = !device.sanitizer.is_strict();
     return context;
 }
 
@@ -79,6 +81,7 @@ void hca_device_destroy(hca_device* device)
 void hca_device_set_mtu(hca_device* device, uint32_t mtu)
 {
     device->roce.set_mtu(mtu);
+    device->sanitizer.port_mtu = mtu;
 }
 
 void hca_device_census(hca_device* device, hca_census* census)
@@ -141,7 +144,8 @@ bool hca_context_scan(hca_context* context)
 
 bool hca_context_tries_poller(hca_context* context)
 {
-    const std::optional<u32> posts = context->trial.wants_progress() ? context->format->pollable_posts() : std::nullopt;
+    const std::optional<u32> posts =
+        context->may_try_poller && context->trial.wants_progress() ? context->format->pollable_posts() : std::nullopt;
     return posts && context->trial.begins({Instant{env_now()}, *posts});
 }
 
@@ -153,7 +157,10 @@ bool hca_context_keeps_poller(hca_context* context)
 
 int hca_pd_create(hca_device* device, hca_context* context, env_call* call, hca_pd** pd)
 {
-    return hand_over(create_pd(*device, format_of(context), Call{call}), pd);
+    const int error = hand_over(create_pd(*device, format_of(context), Call{call}), pd);
+    return explained(error, *device, context != nullptr, "ibv_alloc_pd", [&](const strict::Refusal& refusal) {
+        refusal.of_count("max_pd", device->shared.limits.max_pd, device->pds.in_use());
+    });
 }
 
 void hca_pd_destroy(hca_pd* pd)
@@ -168,7 +175,12 @@ uint32_t hca_pd_number(const hca_pd* pd)
 
 int hca_ah_create(hca_pd* pd, const hca_av* av, bool may_sleep, env_call* call, hca_ah** ah)
 {
-    return hand_over(create_ah(*pd, *av, Sleep{may_sleep}, call), ah);
+    const int error = hand_over(create_ah(*pd, *av, Sleep{may_sleep}, call), ah);
+    if (call == nullptr)
+        return error;
+    return explained(error, pd->device, true, "ibv_create_ah", [&](const strict::Refusal& refusal) {
+        refusal.of_count("max_ah", pd->device.shared.limits.max_ah, pd->device.ahs.in_use());
+    });
 }
 
 void hca_ah_destroy(hca_ah* ah)

@@ -8,13 +8,15 @@
 #include "core/placement/poller_trial.h"
 #include "core/qp/qp.h"
 #include "core/roce/fabric.h"
+#include "core/strict/refusals.h"
+#include "core/strict/witness.h"
 
 namespace softhca {
 
 // What all the QPs of one device share, whatever their transport.
 struct Device : Immovable {
-    explicit Device(const Format& queue_format)
-        : format(queue_format), limits(format.info.limits), keys(limits, format.key_index_end)
+    Device(const Format& queue_format, bool strict)
+        : format(queue_format), limits(format.info.limits), keys(limits, format.key_index_end, strict)
     {
     }
 
@@ -29,11 +31,13 @@ struct Device : Immovable {
 
 struct hca_device : softhca::Allocated {
     hca_device(const softhca::Format& format, const hca_device_config& config)
-        : shared(format), roce(config, format.peer_operations)
+        : shared(format, config.strict.mode != HCA_STRICT_OFF), sanitizer(config.strict, shared.keys),
+          roce(config, format.peer_operations)
     {
     }
 
     softhca::Device shared;
+    softhca::strict::Sanitizer sanitizer;
     softhca::roce::Fabric roce;
     softhca::Fabric* fabric = &roce;
     softhca::Quota pds, ahs, cqs, srqs, qps;
@@ -45,6 +49,7 @@ struct hca_device : softhca::Allocated {
 struct hca_context : softhca::Allocated {
     softhca::Owned<softhca::Context> format;
     softhca::PollerTrial trial;
+    bool may_try_poller = true;
 };
 
 namespace softhca {
@@ -81,6 +86,15 @@ int hand_over(Result<Owned<T>> made, T** handle)
     return to_c(made.error());
 }
 
+// Tells the sanitizer of a verb's error, unless a fault rule may have caused that. Returns the error.
+template <typename Explain>
+int explained(int error, hca_device& device, bool for_process, const char* verb, Explain explain)
+{
+    if (error != 0 && from_env(error) != Errno::kInterrupted && !device.shared.faults.fails_verbs_with(from_env(error)))
+        explain(strict::Refusal{device.sanitizer, {.is_caller = for_process}, verb, from_env(error)});
+    return error;
+}
+
 // Ends a post call. Consumers tell success by `bad` too, so it is written only on failure.
 template <typename Wr>
 int finish_post(Errno error, const Wr* stopped_at, const Wr** bad)
@@ -106,6 +120,7 @@ struct hca_pd : softhca::Numbered {
     env_context* owner() const { return context != nullptr ? context->owner() : nullptr; }
 
     softhca::Context* context = nullptr;
+    std::atomic<softhca::u32> qps_made = 0;
 };
 
 struct hca_ah : softhca::Numbered {
@@ -116,8 +131,13 @@ struct hca_ah : softhca::Numbered {
 };
 
 struct hca_mr : softhca::Allocated {
-    hca_mr(softhca::KeyTable& keys, bool for_kernel) : registration(keys, for_kernel) {}
+    hca_mr(hca_device& parent, bool kernels)
+        : device(parent), for_kernel(kernels), registration(parent.shared.keys, kernels)
+    {
+    }
 
+    hca_device& device;
+    const bool for_kernel;
     softhca::Owned<softhca::QueueMemory> queue_memory;
     softhca::Registration registration;
 };
@@ -155,10 +175,17 @@ struct hca_srq : softhca::Numbered {
 
 struct hca_qp : softhca::Numbered {
     hca_qp(hca_device& parent, softhca::Number taken, const softhca::Qp::Surroundings& around,
-           const softhca::QpSpec& spec, softhca::QpHalves queues)
-        : Numbered(parent, std::move(taken)), qp(around, spec, std::move(queues))
+           const softhca::QpSpec& spec, softhca::QpHalves queues, softhca::u32 ordinal)
+        : Numbered(parent, std::move(taken)), witness(parent.sanitizer,
+                                                      {.qp = spec.owner,
+                                                       .type = spec.type,
+                                                       .qpn = spec.qpn,
+                                                       .rings_have_wr_id = around.format.rings_have_wr_id},
+                                                      ordinal),
+          qp(around, spec, std::move(queues), witness)
     {
     }
 
+    softhca::strict::Witness witness;
     softhca::Qp qp;
 };

@@ -82,8 +82,13 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
     const Qp::Surroundings around{shared.format, *device.fabric,      shared.keys, shared.faults, shared.xrc_srqs,
                                   *type,         ++device.qp_serials, pd,          srq,           given.xrc_domain};
     auto queues = TRY_GET(create_queues(given, spec));
-    auto qp = TRY_GET(make<hca_qp>(device, std::move(number), around, spec, std::move(queues)));
-    TRY(qp->qp.create(given.caps.max_send_wr, spec));
+    // An adapter may grant no more than it is asked for, so a strict device does that where it can count the slots.
+    if (device.sanitizer.is_strict() && spec.unguarded_send_slots != 0)
+        spec.caps.max_send_wr = max(given.caps.max_send_wr, 1U);
+    const u32 ordinal = given.pd != nullptr ? given.pd->qps_made++ : 0;
+    auto qp = TRY_GET(make<hca_qp>(device, std::move(number), around, spec, std::move(queues), ordinal));
+    // A strict QP copies each request when it is posted, up to the one that is too many.
+    TRY(qp->qp.create(device.sanitizer.is_strict() ? spec.caps.max_send_wr + 1 : given.caps.max_send_wr, spec));
     given.caps = spec.caps;
     return qp;
 }
@@ -92,7 +97,11 @@ Result<Owned<hca_qp>> create_qp(env_qp* owner, hca_qp_spec& given, Call call)
 
 int hca_qp_create(env_qp* owner, hca_qp_spec* spec, env_call* call, hca_qp** qp)
 {
-    return hand_over(create_qp(owner, *spec, Call{call}), qp);
+    hca_device& device = spec->pd != nullptr ? spec->pd->device : *spec->device;
+    const int error = hand_over(create_qp(owner, *spec, Call{call}), qp);
+    return explained(error, device, call != nullptr, "ibv_create_qp", [&](const strict::Refusal& refusal) {
+        refusal.of_qp(device.shared.limits, *spec, device.qps.in_use());
+    });
 }
 
 uint32_t hca_qp_number(const hca_qp* qp)

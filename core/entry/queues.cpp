@@ -37,6 +37,17 @@ Result<Owned<hca_srq>> create_xrc_srq(hca_pd& pd, env_srq* owner, SrqSpec& spec,
     return srq;
 }
 
+// Ends the creation of an SRQ.
+int hand_over_srq(hca_pd& pd, Result<Owned<hca_srq>> made, const SrqSpec& spec, hca_srq_attr& attr, hca_srq** srq)
+{
+    const int error = hand_over(std::move(made), srq);
+    explained(error, pd.device, pd.context != nullptr, "ibv_create_srq", [&](const strict::Refusal& refusal) {
+        refusal.of_srq(pd.device.shared.limits, attr, pd.device.srqs.in_use());
+    });
+    attr = spec.attr;
+    return error;
+}
+
 }  // namespace
 
 int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint32_t* entries, uint32_t flags,
@@ -44,13 +55,19 @@ int hca_cq_create(hca_device* device, hca_context* context, env_cq* owner, uint3
 {
     CqSpec spec{.call = Call{call}, .owner = owner, .entries = *entries, .flags = flags};
     const int error = hand_over(create_cq(*device, format_of(context), spec), cq);
+    explained(error, *device, context != nullptr, "ibv_create_cq", [&](const strict::Refusal& refusal) {
+        refusal.of_cq(device->shared.limits, *entries, device->cqs.in_use());
+    });
     *entries = spec.entries;
     return error;
 }
 
 int hca_cq_resize(hca_cq* cq, uint32_t* entries, env_call* call)
 {
-    return to_c(*entries == 0 ? Errno::kInvalid : cq->queue.device->resize(*entries, Call{call}));
+    const u32 wanted = *entries;
+    const int error = to_c(wanted == 0 ? Errno::kInvalid : cq->queue.device->resize(*entries, Call{call}));
+    return explained(error, cq->device, call != nullptr, "ibv_resize_cq",
+                     [&](const strict::Refusal& refusal) { refusal.of_cq(cq->device.shared.limits, wanted, 0); });
 }
 
 void hca_cq_destroy(hca_cq* cq)
@@ -77,18 +94,14 @@ bool hca_cq_arm(hca_cq* cq, bool solicited_only)
 int hca_srq_create(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, env_call* call, hca_srq** srq)
 {
     SrqSpec spec{.call = Call{call}, .attr = *attr};
-    const int error = hand_over(create_srq(*pd, owner, spec), srq);
-    *attr = spec.attr;
-    return error;
+    return hand_over_srq(*pd, create_srq(*pd, owner, spec), spec, *attr, srq);
 }
 
 int hca_srq_create_xrc(hca_pd* pd, env_srq* owner, hca_srq_attr* attr, uint64_t domain, hca_cq* cq, env_call* call,
                        hca_srq** srq)
 {
     SrqSpec spec{.call = Call{call}, .attr = *attr, .cq = cq->queue.device.get()};
-    const int error = hand_over(create_xrc_srq(*pd, owner, spec, domain), srq);
-    *attr = spec.attr;
-    return error;
+    return hand_over_srq(*pd, create_xrc_srq(*pd, owner, spec, domain), spec, *attr, srq);
 }
 
 uint32_t hca_srq_number(const hca_srq* srq)
@@ -98,7 +111,10 @@ uint32_t hca_srq_number(const hca_srq* srq)
 
 int hca_srq_modify(hca_srq* srq, hca_srq_attr* attr, uint32_t mask, env_call* call)
 {
-    return to_c(srq->queue.modify(*attr, mask, Call{call}));
+    const int error = to_c(srq->queue.modify(*attr, mask, Call{call}));
+    return explained(error, srq->device, call != nullptr, "ibv_modify_srq", [&](const strict::Refusal& refusal) {
+        refusal.of_srq_change(srq->device.shared.limits, (mask & HCA_SRQ_MAX_WR) != 0 ? *attr : hca_srq_attr{});
+    });
 }
 
 void hca_srq_query(hca_srq* srq, hca_srq_attr* attr)

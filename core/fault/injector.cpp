@@ -2,17 +2,10 @@
 // Keeps a device's fault rules, and decides which of them strikes.
 #include "core/fault/injector.h"
 
+#include "core/base/split_mix.h"
+
 namespace softhca {
 namespace {
-
-// SplitMix64's output function. A draw depends on the seed and the match's number alone, so a run can be repeated.
-u64 draw(u64 seed, u64 match)
-{
-    u64 bits = seed + match * 0x9e37'79b9'7f4a'7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58'476d'1ce4'e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d0'49bb'1331'11eb;
-    return bits ^ bits >> 31;
-}
 
 bool matches(const Rule& rule, Site site, Subject qp, u8 opcode)
 {
@@ -26,7 +19,7 @@ bool is_due(const Rule& rule)
 {
     if (rule.matched < rule.first || (rule.matched - rule.first) % rule.every != 0 || rule.struck == rule.limit)
         return false;
-    return draw(rule.seed, rule.matched) % Rule::kCertain < rule.rate;
+    return split_mix(rule.seed, rule.matched) % Rule::kCertain < rule.rate;
 }
 
 }  // namespace
@@ -55,6 +48,17 @@ Errno Injector::verb(Site site, Subject qp)
     if (fault)
         __atomic_fetch_add(&verbs_failed_, 1, __ATOMIC_RELAXED);
     return static_cast<Errno>(fault.value);
+}
+
+bool Injector::fails_verbs_with(Errno error)
+{
+    const Guard guard{lock_};
+    for (u32 i = 0; i < count_; ++i) {
+        const Rule& rule = rules_[i]->rule;
+        if (rule.struck != 0 && rule.fault.action == Action::kFail && static_cast<Errno>(rule.fault.value) == error)
+            return true;
+    }
+    return false;
 }
 
 Errno Injector::add(const Rule& rule)

@@ -22,6 +22,8 @@ public:
     // The error with which a verb is to fail, if any. It may be asked when not armed, and counts its own strikes.
     // The cgroup that matters is the caller's.
     Errno verb(Site site, Subject qp = {});
+    // Whether some rule has failed a verb with this error.
+    bool fails_verbs_with(Errno error);
     u64 verbs_failed() const { return __atomic_load_n(&verbs_failed_, __ATOMIC_RELAXED); }
 
     // May sleep. kBusy if there are kMaxRules already.

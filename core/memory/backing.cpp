@@ -13,6 +13,8 @@ Mapping kernel_mapping(u64 iova, u64 length, const void* memory)
 
 Backing::~Backing()
 {
+    if (watch_ != nullptr)
+        env_watch_destroy(watch_);
     if (is_dmabuf_)
         env_dmabuf_unmap(&pages_);
     else if (pages_.addresses != nullptr)
@@ -28,6 +30,12 @@ Errno Backing::pin(env_context* context, const hca_mr_spec& spec)
         TRY(from_env(env_pages_pin(context, spec.address, spec.length, spec.access, &pages)));
     pages_ = pages;
     return Errno::kOk;
+}
+
+Errno Backing::watch(const hca_mr_spec& spec)
+{
+    return pages_.addresses != nullptr ? from_env(env_watch_create(&pages_, spec.address, spec.length, &watch_))
+                                       : Errno::kOk;
 }
 
 Errno Backing::mirror(const hca_mr_spec& spec)
@@ -51,13 +59,14 @@ Mapping Backing::mapping_of(const hca_mr_spec& spec) const
     const u64 iova = (spec.access & HCA_ZERO_BASED) != 0 ? 0 : spec.iova;
     const u32 page_shift = mirror_.get() != nullptr ? mirror_->page_shift() : pages_.page_shift;
     const u64 skew = spec.address & ((u64{1} << page_shift) - 1);
-    return {iova, spec.length, pages_.addresses, skew, page_shift, mirror_.get()};
+    return {iova, spec.length, pages_.addresses, skew, page_shift, mirror_.get(), watch_};
 }
 
 void Backing::swap(Backing& other)
 {
     std::swap(pages_, other.pages_);
     std::swap(mirror_, other.mirror_);
+    std::swap(watch_, other.watch_);
     std::swap(is_dmabuf_, other.is_dmabuf_);
 }
 

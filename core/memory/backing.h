@@ -20,6 +20,8 @@ public:
     Errno pin(env_context* context, const hca_mr_spec& spec);
     Errno mirror(const hca_mr_spec& spec);
     Errno map_dmabuf(env_context* context, int fd, const hca_mr_spec& spec);
+    // May follow pin().
+    Errno watch(const hca_mr_spec& spec);
 
     Mapping mapping_of(const hca_mr_spec& spec) const;
     void swap(Backing& other);
@@ -28,6 +30,7 @@ private:
     env_pages pages_{};
     bool is_dmabuf_ = false;
     MirrorRef mirror_;
+    env_watch* watch_ = nullptr;
 };
 
 // The kernel's own addresses, from `memory` on.

@@ -29,8 +29,14 @@ enum class [[nodiscard]] KeyChange : u8{
 // Keys are drawn at random. A change to a region cannot finish while it is in use, so the caller has no reference.
 class KeyTable : Immovable {
 public:
-    KeyTable(const hca_limits& limits, u32 index_end) : limits_(limits), index_end_(index_end) {}
+    KeyTable(const hca_limits& limits, u32 index_end, bool watches_pages)
+        : limits_(limits), index_end_(index_end), watches_pages_(watches_pages)
+    {
+    }
     ~KeyTable();
+
+    // Whether pinned pages are to have an env_watch.
+    bool watches_pages() const { return watches_pages_; }
 
     // A reference to the open region that has this key, or null. Takes no lock.
     Region* acquire(Key key) const;
@@ -69,6 +75,7 @@ private:
 
     const hca_limits& limits_;
     const u32 index_end_;
+    const bool watches_pages_;
     Directory<Region, kSlots> directory_;
 
     SpinLock lock_{ENV_LOCK_TABLE};

@@ -35,7 +35,8 @@ struct Mapping {
     const u64* pages = nullptr;
     u64 skew = 0;  // Where `iova` lies, from the start of the first page.
     u32 page_shift = 0;
-    Mirror* mirror = nullptr;  // An on-demand region has this in place of `pages`.
+    Mirror* mirror = nullptr;    // An on-demand region has this in place of `pages`.
+    env_watch* watch = nullptr;  // A strict device has one on pinned pages.
 
     bool covers(u64 address, u64 bytes) const
     {

@@ -109,6 +109,8 @@ Errno Registration::back_and_assign(PdNumber pd, const hca_mr_spec& spec)
     TRY(check(spec));
     Backing backing;
     TRY((spec.access & HCA_ON_DEMAND) != 0 ? backing.mirror(spec) : backing.pin(context_, spec));
+    if (keys_.watches_pages())
+        TRY(backing.watch(spec));
     TRY(keys_.assign(*region_, pd, spec.access, backing.mapping_of(spec)));
     backing_.swap(backing);
     spec_ = spec;

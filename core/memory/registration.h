@@ -27,6 +27,9 @@ public:
     Errno withdraw();
 
     Key key() const { return key_; }
+    // These two change only by the consumer's verbs.
+    PdNumber pd() const { return region_->pd; }
+    RegionKind kind() const { return region_->kind; }
 
 private:
     Errno back_and_assign(PdNumber pd, const hca_mr_spec& spec);

@@ -46,6 +46,7 @@ struct hca_run_history {
     uint32_t single_doorbell_runs; /* The thread's runs that served just one, since the last that served more. */
     uint32_t backoff;              /* Doorbells that will still run in their caller, burst or not. */
     uint32_t next_backoff;
+    bool strict; /* Each request must be seen before its post returns. */
 };
 
 /* Bytes count as the memory that they take. */
@@ -55,7 +56,7 @@ struct hca_load {
     bool has_thread;       /* Whether the QP is queued for its thread, or running there. */
 };
 
-void hca_run_history_init(struct hca_run_history* history);
+void hca_run_history_init(struct hca_run_history* history, bool strict);
 
 /* Whether a QP that waits for a page, with `inbox_bytes` parked, may have more. `device_bytes` are all that are parked.
  */

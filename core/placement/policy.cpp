@@ -58,9 +58,9 @@ bool claim_overdue_run(hca_run_history& history)
 
 }  // namespace
 
-void hca_run_history_init(hca_run_history* history)
+void hca_run_history_init(hca_run_history* history, bool strict)
 {
-    *history = {.backoff = kLeastBackoff, .next_backoff = kLeastBackoff};
+    *history = {.backoff = kLeastBackoff, .next_backoff = kLeastBackoff, .strict = strict};
 }
 
 // Choudhury and Hahne's dynamic threshold: no QP has more than is left, so some is left for a newcomer.
@@ -87,6 +87,8 @@ hca_run_plan hca_place_wake_up(hca_load load)
 
 hca_run_plan hca_place_doorbell(hca_run_history* history, bool has_thread)
 {
+    if (history->strict) [[unlikely]]
+        return {.send_budget = has_thread ? 0 : kCallerSendBudget, .place = HCA_IN_CALLER, .waits = true};
     hca_run_plan plan = kInCaller;
     if (const u32 backoff = read_once(history->backoff); backoff != 0) {
         write_once(history->backoff, backoff - 1);

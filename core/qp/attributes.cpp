@@ -35,32 +35,49 @@ std::optional<Masks> masks_for(hca_qp_state from, hca_qp_state to)
     return {};
 }
 
-bool values_are_valid(const QpState& qp, u32 depth, const hca_qp_attr& attr, u32 mask)
+std::optional<ModifyError> check_values(const QpState& qp, u32 depth, hca_qp_state next, const hca_qp_attr& attr,
+                                        u32 mask)
 {
-    const auto allows = [&](u32 bit, bool valid) { return (mask & bit) == 0 || valid; };
-    return allows(HCA_ATTR_CURRENT_STATE, attr.current_state == qp.state()) && allows(HCA_ATTR_PORT, attr.port == 1) &&
-           allows(HCA_ATTR_PKEY_INDEX, attr.pkey_index == 0) &&
-           allows(HCA_ATTR_DEST_QPN, attr.dest_qp_num <= k24Bits) &&
-           allows(HCA_ATTR_PATH_MTU,
-                  is_power_of_two(attr.path_mtu) && attr.path_mtu >= kMinMtu && attr.path_mtu <= kMaxMtu) &&
-           allows(HCA_ATTR_TIMEOUT, attr.timeout < 32) && allows(HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer < 32) &&
-           allows(HCA_ATTR_RETRY_CNT, attr.retry_cnt < 8) && allows(HCA_ATTR_RNR_RETRY, attr.rnr_retry < 8) &&
-           allows(HCA_ATTR_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= depth) &&
-           allows(HCA_ATTR_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= depth);
+    const u32 state = qp.state();
+    const struct {
+        u32 attribute, value, least, most;
+    } ranges[] = {
+        {HCA_ATTR_CURRENT_STATE, attr.current_state, state, state},
+        {HCA_ATTR_PORT, attr.port, 1, 1},
+        {HCA_ATTR_PKEY_INDEX, attr.pkey_index, 0, 0},
+        {HCA_ATTR_DEST_QPN, attr.dest_qp_num, 0, k24Bits},
+        {HCA_ATTR_PATH_MTU, is_power_of_two(attr.path_mtu) ? attr.path_mtu : 0, kMinMtu, kMaxMtu},
+        {HCA_ATTR_TIMEOUT, attr.timeout, 0, 31},
+        {HCA_ATTR_MIN_RNR_TIMER, attr.min_rnr_timer, 0, 31},
+        {HCA_ATTR_RETRY_CNT, attr.retry_cnt, 0, 7},
+        {HCA_ATTR_RNR_RETRY, attr.rnr_retry, 0, 7},
+        {HCA_ATTR_MAX_QP_RD_ATOMIC, attr.max_rd_atomic, 0, depth},
+        {HCA_ATTR_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic, 0, depth},
+    };
+    for (const auto& [attribute, value, least, most] : ranges) {
+        if ((mask & attribute) != 0 && (value < least || value > most))
+            return ModifyError{ModifyError::kBadValue, qp.state(), next, attribute, value, least, most};
+    }
+    return {};
 }
 
 }  // namespace
 
-Errno check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next, const hca_qp_attr& attr, u32 mask)
+std::optional<ModifyError> check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next,
+                                        const hca_qp_attr& attr, u32 mask)
 {
     const std::optional<Masks> masks = masks_for(qp.state(), next);
-    if (!masks || (qp.attr().sq_draining && next != HCA_RESET && next != HCA_ERR))
-        return Errno::kInvalid;
+    if (!masks)
+        return ModifyError{ModifyError::kNoSuchTransition, qp.state(), next};
+    if (qp.attr().sq_draining && next != HCA_RESET && next != HCA_ERR)
+        return ModifyError{ModifyError::kDraining, qp.state(), next};
     const u32 required = masks->required & qp.type().attributes;
     const u32 allowed = required | (masks->optional & qp.type().attributes) | HCA_ATTR_STATE;
-    const bool valid = (mask & required) == required && (mask & ~allowed) == 0 &&
-                       values_are_valid(qp, limits.max_qp_rd_atom, attr, mask);
-    return valid ? Errno::kOk : Errno::kInvalid;
+    if ((required & ~mask) != 0)
+        return ModifyError{ModifyError::kLacks, qp.state(), next, required & ~mask};
+    if ((mask & ~allowed) != 0)
+        return ModifyError{ModifyError::kForbids, qp.state(), next, mask & ~allowed};
+    return check_values(qp, limits.max_qp_rd_atom, next, attr, mask);
 }
 
 void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask)

@@ -2,11 +2,20 @@
 // Hands completions to the queue format.
 #include "core/qp/completions.h"
 
+#include "core/qp/observer.h"
+
 namespace softhca {
 
 void Completions::publish_all()
 {
     const std::span<const Item> items = std::span{*items_}.first(std::exchange(count_, 0));
+    if (Checker* checker = monitor_.checker()) [[unlikely]]
+        return checker->complete(items);
+    deliver(items);
+}
+
+void Completions::deliver(std::span<const Item> items)
+{
     for (size_t begin = 0, end = 0; begin < items.size(); begin = end) {
         while (end < items.size() && items[end].cq == items[begin].cq)
             ++end;
@@ -29,6 +38,7 @@ void Completions::publish_to(CompletionQueue& cq, std::span<const Item> items)
                                                       : queues_.complete_send(completion);
         if (published == Published::kEntry) {
             added = true;
+            cq.count_entry();
             solicited |= completion.solicited || completion.wc.status != HCA_SUCCESS;
         } else if (published == Published::kOverflow) [[unlikely]] {
             if (item.srq != nullptr)

@@ -39,6 +39,9 @@ public:
             publish_all();
     }
 
+    // Writes them to their CQs. That is all that publish() does, unless the QP has a checker.
+    void deliver(std::span<const Item> items);
+
 private:
     void publish_all();
     void publish_to(CompletionQueue& cq, std::span<const Item> items);

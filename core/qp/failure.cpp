@@ -41,7 +41,8 @@ void describe_send(TextWriter& line, bool has_wr_id, const SendEntry& entry)
     describe_request(line, has_wr_id, look_up(kOperations, work.operation, "unknown"sv), work.wr_id, entry.length());
     if (entry.is(kWrites | kAnsweredOperations))
         line << " remote_address="sv << Hex{work.remote_address} << " rkey="sv << Hex{work.rkey};
-    line << " status="sv << vocabulary::name_of(vocabulary::kStatuses, u32{entry.status()});
+    if (entry.failed())
+        line << " status="sv << vocabulary::name_of(vocabulary::kStatuses, u32{entry.status()});
     if (entry.is_injected())
         line << " injected=yes"sv;
 }
@@ -58,16 +59,21 @@ void describe_refusal(TextWriter& line, const KeyRefusal& refusal)
 
 }  // namespace
 
-void describe_failure(std::span<char> text, hca_qp_type type, const char* cause, const Culprit& culprit, bool has_wr_id)
+void describe_requests(TextWriter& line, const Culprit& culprit, bool has_wr_id)
 {
-    TextWriter line{text};
-    line << "type="sv << vocabulary::name_of(vocabulary::kTypes, type_bit(type)) << " cause=\""sv << cause << "\""sv;
     if (culprit.send != nullptr)
         describe_send(line, has_wr_id, *culprit.send);
     if (culprit.peers_operation)
         line << " peers_request="sv << look_up(kOperations, *culprit.peers_operation, "unknown"sv);
     if (culprit.receive)
         describe_request(line, has_wr_id, "receive"sv, culprit.receive->wr_id, culprit.receive->bytes);
+}
+
+void describe_failure(std::span<char> text, hca_qp_type type, const char* cause, const Culprit& culprit, bool has_wr_id)
+{
+    TextWriter line{text};
+    line << "type="sv << vocabulary::name_of(vocabulary::kTypes, type_bit(type)) << " cause=\""sv << cause << "\""sv;
+    describe_requests(line, culprit, has_wr_id);
     if (culprit.key != nullptr)
         describe_refusal(line, *culprit.key);
 }

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/fault/text.h"
 #include "core/memory/key_table.h"
 #include "core/qp/send_queue.h"
 
@@ -23,6 +24,7 @@ struct Culprit {
 };
 
 // Like the hardware's, most rings do not have the wr_id. Their provider keeps it.
+void describe_requests(TextWriter& line, const Culprit& culprit, bool has_wr_id);
 void describe_failure(std::span<char> text, hca_qp_type type, const char* cause, const Culprit& culprit,
                       bool has_wr_id);
 

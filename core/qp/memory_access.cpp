@@ -2,6 +2,8 @@
 // References to regions, page faults, and writes to registered memory.
 #include "core/qp/memory_access.h"
 
+#include "core/qp/observer.h"
+
 namespace softhca {
 namespace {
 
@@ -78,6 +80,12 @@ std::nullptr_t MemoryAccess::refuse(const Sge& sge, PdNumber pd, u32 rights)
 {
     refusal_ = keys_.explain({pd, qp_serial_}, sge, rights);
     return nullptr;
+}
+
+void MemoryAccess::show_checker(const Region& region, const Sge& sge, u32 rights) const
+{
+    if (checker_ != nullptr && (rights & kRemoteRights) != 0)
+        checker_->exposed(region, sge, rights);
 }
 
 void MemoryAccess::release_all()

@@ -47,6 +47,8 @@ public:
         const Region* region = granting(Key{sge.key}, pd, rights);
         if (region == nullptr || !region->mapping.covers(sge.address, sge.length)) [[unlikely]]
             return refuse(sge, pd, rights);
+        if (region->mapping.watch != nullptr) [[unlikely]]
+            show_checker(*region, sge, rights);
         return region;
     }
 
@@ -144,6 +146,7 @@ private:
     }
 
     std::nullptr_t refuse(const Sge& sge, PdNumber pd, u32 rights);
+    void show_checker(const Region& region, const Sge& sge, u32 rights) const;
     Reached miss(const Mapping& mapping, const Sge& wanted, Intent intent);
     Reached look_for_pages(const Buffer& buffer, u32 offset, u32 bytes);
     const Region* acquire(Key key);
@@ -154,6 +157,7 @@ private:
     const u64 qp_serial_;
     Timers& timers_;
     Budget& budget_;
+    Checker* checker_ = nullptr;
 
     Region* latest_ = nullptr;
     u32 count_ = 0;

@@ -28,7 +28,10 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
     const InGate gate{state_};
     const hca_qp_state previous = state_.state();
     const hca_qp_state next = has_state ? static_cast<hca_qp_state>(attr.state) : previous;
-    TRY(check_modify(state_, format_.info.limits, next, attr, mask));
+    if (const std::optional<ModifyError> error = check_modify(state_, format_.info.limits, next, attr, mask)) {
+        observer_.refused_modify(*error);
+        return Errno::kInvalid;
+    }
     if (preparation)
         preparation->commit(*transport_);
     copy_attributes(state_.attr_, attr, mask);
@@ -40,6 +43,7 @@ Errno Qp::modify(const hca_qp_attr& attr, u32 mask)
         reset();
     else
         transport_->modified(previous);
+    observer_.modified(state_);
     notice_drain();
     env_qp_wake(state_.owner());
     return Errno::kOk;
@@ -52,6 +56,8 @@ void Qp::reset()
         const Guard barrier{queues().post_lock()};
     }
     transport_->reset();
+    if (checker_)
+        checker_->reset();
     memory_.abandon_faults();
     receives_.abandon();
     sends_.clear();
@@ -75,7 +81,8 @@ void Qp::query(hca_qp_attr& attr, hca_qp_caps& caps)
 bool Qp::hasten()
 {
     const InGate gate{state_};
-    return !state_.failed() && transport_->hasten();
+    const bool holds_completions = checker_ && checker_->hasten();
+    return (!state_.failed() && transport_->hasten()) || holds_completions;
 }
 
 void Qp::count_into(u64* counters)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// How a QP's runs are watched and disturbed from outside: counters, tracepoints and fault rules.
+// How a QP's runs are watched and disturbed from outside: counters, tracepoints, fault rules and the sanitizer.
 #pragma once
 
 #include "core/api.h"
@@ -7,6 +7,8 @@
 #include "core/fault/injector.h"
 
 namespace softhca {
+
+class Checker;
 
 class Monitor : Immovable {
 public:
@@ -21,6 +23,9 @@ public:
         if (tracing_) [[unlikely]]
             env_trace_retry(owner_, cause, sequence_number);
     }
+
+    // Null unless the device is strict.
+    Checker* checker() const { return checker_; }
 
     bool has_fault_rules() const { return has_fault_rules_; }
     // Asks the rules, once for each packet or request. The caller must act on the fault, which has been counted.
@@ -48,6 +53,7 @@ private:
     const Subject subject_;
     u64* own_counters_ = nullptr;  // While somebody wants them.
     u64* device_counters_ = nullptr;
+    Checker* checker_ = nullptr;
     bool tracing_ = false;
     bool has_fault_rules_ = false;
 };

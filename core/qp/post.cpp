@@ -42,6 +42,7 @@ Errno Qp::doorbell()
         const InGate gate{state_};
         if (state_.state() < HCA_RTS) {
             queues().refuse_sends();
+            observer_.refused_post(state_.state());
             return Errno::kInvalid;
         }
     }

@@ -13,9 +13,9 @@ static_assert(sizeof(RunScratch) <= HCA_SCRATCH_BYTES);
 
 }  // namespace
 
-Qp::Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues)
-    : format_(around.format), fabric_(around.fabric), halves_(std::move(queues)), caps_(spec.caps),
-      send_cq_(spec.cqs.send), state_(spec.owner, spec.qpn, around.type, format_.rings_have_wr_id),
+Qp::Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues, Observer& observer)
+    : format_(around.format), fabric_(around.fabric), observer_(observer), halves_(std::move(queues)), caps_(spec.caps),
+      send_cq_(spec.cqs.send), state_(spec.owner, spec.qpn, around.type, format_.rings_have_wr_id, observer),
       monitor_(spec.owner, around.faults, {spec.qpn, spec.type, env_cgroup()}),
       memory_(around.keys, spec.owner, around.serial, timers_, budget_),
       completions_(state_, *halves_.device, monitor_),
@@ -31,7 +31,11 @@ Errno Qp::create(u32 wanted_sends, const QpSpec& granted)
 {
     transport_ = TRY_GET(fabric_.make_transport(parts_));
     TRY(receives_.allocate(caps_.max_recv_sge));
-    return sends_.allocate(wanted_sends, granted);
+    TRY(sends_.allocate(wanted_sends, granted));
+    checker_ = TRY_GET(observer_.make_checker({parts_, completions_, send_cq_, queues(), caps_.max_send_wr,
+                                               granted.unguarded_send_slots, granted.signal_all}));
+    monitor_.checker_ = memory_.checker_ = checker_.get();
+    return Errno::kOk;
 }
 
 void Qp::run(hca_run& given)
@@ -45,11 +49,15 @@ void Qp::run(hca_run& given)
     if (memory_.awaits_page()) [[unlikely]]
         memory_.begin_run(monitor_);
     notice_fatal_errors();
+    if (checker_) [[unlikely]]
+        checker_->begin_run();
 
     transport_->run(given, scratch.transport);
     if (state_.state() == HCA_SQE)
         sends_.flush();
     completions_.publish();
+    if (checker_) [[unlikely]]
+        checker_->end_run();
     notice_drain();
     if (state_.failed())
         flush();

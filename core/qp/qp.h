@@ -3,6 +3,7 @@
 // the wire to its transport.
 #pragma once
 
+#include "core/qp/observer.h"
 #include "core/qp/transport.h"
 
 namespace softhca {
@@ -11,7 +12,8 @@ constexpr u32 kRequesterAttributes =
     HCA_ATTR_TIMEOUT | HCA_ATTR_RETRY_CNT | HCA_ATTR_RNR_RETRY | HCA_ATTR_MAX_QP_RD_ATOMIC;
 
 // In attributes.cpp: which attributes each change of state needs and allows, and what values they may have.
-Errno check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next, const hca_qp_attr& attr, u32 mask);
+std::optional<ModifyError> check_modify(const QpState& qp, const hca_limits& limits, hca_qp_state next,
+                                        const hca_qp_attr& attr, u32 mask);
 void copy_attributes(hca_qp_attr& to, const hca_qp_attr& from, u32 mask);
 
 class Qp : Immovable {
@@ -31,7 +33,7 @@ public:
     };
 
     // The queues have granted the spec's caps.
-    Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues);
+    Qp(const Surroundings& around, const QpSpec& spec, QpHalves queues, Observer& observer);
     Errno create(u32 wanted_sends, const QpSpec& granted);
     void run(hca_run& given);
 
@@ -66,6 +68,7 @@ private:
 
     const Format& format_;
     Fabric& fabric_;
+    Observer& observer_;
     const QpHalves halves_;
     const hca_qp_caps caps_;
     CompletionQueue* const send_cq_;
@@ -80,6 +83,7 @@ private:
     Receives receives_;
     const QpParts parts_{state_, sends_, receives_, memory_, timers_, budget_, monitor_};
     Owned<Transport> transport_;
+    Owned<Checker> checker_;
 
     Instant failed_at_ = kNever;
     Instant blocked_since_ = kNever;

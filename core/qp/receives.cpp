@@ -2,6 +2,8 @@
 // Fetches and completes receives, and changes an XRC target's source.
 #include "core/qp/receives.h"
 
+#include "core/qp/observer.h"
+
 namespace softhca {
 
 Fetched Receives::fetch()
@@ -28,6 +30,8 @@ bool Receives::take_next()
         monitor_.count(hca_out_of_buffer);
     else if (const Fault fault = monitor_.inject(Site::kReceiveRequest))
         request_.status = fault.value;
+    if (Checker* checker = monitor_.checker(); checker != nullptr && !qp_.failed()) [[unlikely]]
+        checker->sought_receive(has_current_);
     return has_current_;
 }
 

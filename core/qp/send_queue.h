@@ -64,6 +64,7 @@ public:
     u64 head() const { return head_; }
     u64 started() const { return started_; }
     u64 tail() const { return tail_; }
+    u32 capacity() const { return mask_ + 1; }
     bool empty() const { return head_ == tail_; }
     bool has_started() const { return head_ != started_; }
     bool has_waiting() const { return started_ != tail_; }

@@ -2,6 +2,8 @@
 // Checks on send requests, fences, local operations and completion in order.
 #include "core/qp/sends.h"
 
+#include "core/qp/observer.h"
+
 namespace softhca {
 namespace {
 
@@ -93,7 +95,8 @@ bool Sends::change_key(SendEntry& entry)
 
 void Sends::fetch()
 {
-    while (!full()) {
+    Checker* const checker = monitor_.checker();
+    while (!full() && (checker == nullptr || checker->may_fetch())) {
         const Fetched fetched = append(queues_);
         if (fetched == Fetched::kCorrupt)
             qp_.fail("its send ring is corrupt", HCA_EVENT_QP_FATAL);
@@ -109,6 +112,8 @@ void Sends::fetch()
         }
         if (monitor_.tracing()) [[unlikely]]
             env_trace_post(qp_.owner(), &entry.work(), entry.length());
+        if (checker != nullptr) [[unlikely]]
+            checker->fetched(tail() - 1);
     }
 }
 
@@ -124,7 +129,8 @@ SendEntry* Sends::next_to_start()
             retire();
             break;
         }
-        if (must_wait(entry) || !budget_.may_work())
+        Checker* const checker = monitor_.checker();
+        if (must_wait(entry) || (checker != nullptr && !checker->may_start(started())) || !budget_.may_work())
             break;
         if (!entry.is(kLocalOperations | kNop))
             return &entry;
@@ -192,6 +198,8 @@ void Sends::complete_oldest(u8 status)
 {
     const SendRequest& request = (*this)[head()].request();
     const bool failed = status != HCA_SUCCESS;
+    if (Checker* checker = monitor_.checker()) [[unlikely]]
+        checker->finished(head(), status);
     completions_.add() = {
         .completion = {.wc = {.wr_id = request.work.wr_id,
                               .qpn = qp_.number(),

@@ -2,6 +2,8 @@
 // Changes of state, and what is logged and raised with them.
 #include "core/qp/state.h"
 
+#include "core/qp/observer.h"
+
 namespace softhca {
 
 void QpState::move_to(hca_qp_state next, const char* cause)
@@ -19,6 +21,7 @@ void QpState::fail(const char* cause, std::optional<hca_event> event, const Culp
         return;
     owed_event_ = event;
     log(cause, culprit);
+    observer_.failed(culprit);
     move_to(HCA_ERR, cause);
 }
 
@@ -27,6 +30,7 @@ void QpState::fail_sending(const char* cause, const Culprit& culprit)
     if (failed())
         return;
     log(cause, culprit);
+    observer_.failed(culprit);
     move_to(type_.state_after_send_error, cause);
 }
 

@@ -19,10 +19,12 @@ struct QpType {
     bool xrc() const { return type >= HCA_QP_XRC_INITIATOR; }
 };
 
+class Observer;
+
 class QpState : Immovable {
 public:
-    QpState(env_qp* owner, u32 number, const QpType& type, bool rings_have_wr_id)
-        : owner_(owner), type_(type), number_(number), rings_have_wr_id_(rings_have_wr_id)
+    QpState(env_qp* owner, u32 number, const QpType& type, bool rings_have_wr_id, Observer& observer)
+        : owner_(owner), type_(type), observer_(observer), number_(number), rings_have_wr_id_(rings_have_wr_id)
     {
     }
 
@@ -51,6 +53,7 @@ private:
 
     env_qp* const owner_;
     const QpType& type_;
+    Observer& observer_;
     const u32 number_;
     const bool rings_have_wr_id_;
     std::atomic<hca_qp_state> state_ = HCA_RESET;

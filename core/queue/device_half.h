@@ -76,6 +76,12 @@ public:
     bool may_have_entries() const { return may_have_entries_; }
     void found_empty() { may_have_entries_ = false; }
 
+    // How many entries it has been given, and how many of those are known to be still there. Only a format whose QPs
+    // have unguarded send slots has to know of any.
+    void count_entry() { ++written_; }
+    u32 written() const { return written_; }
+    virtual u32 unpolled() const { return 0; }
+
     // Once an entry is lost, the queue takes no more.
     void overflow()
     {
@@ -96,6 +102,7 @@ private:
     env_cq* owner_;
     Notify armed_ = Notify::kNone;
     bool may_have_entries_ = false;
+    u32 written_ = 0;
     bool overflowed_ = false;
 };
 

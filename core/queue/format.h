@@ -64,6 +64,10 @@ struct QpSpec {
     // Set by a format whose sends may have this much of SGEs and inline data together, whatever the caps.
     u32 least_payload_bytes = 0;
 
+    // The format sets this to the size of its send ring if that frees a slot as soon as its request is done. Unlike an
+    // adapter's, such a queue takes more requests than it was made for.
+    u32 unguarded_send_slots = 0;
+
     // Without one, the caps for receives are 0, and the core ignores whatever ring a provider has made all the same.
     bool has_receive_queue() const { return srq == nullptr && type < HCA_QP_XRC_INITIATOR; }
 

@@ -16,6 +16,7 @@ public:
 
     Errno resize(u32& entries, Call call) final;
     Published append(const hca_wc& wc) final;
+    u32 unpolled() const final { return ring_.unconsumed(); }
 
 protected:
     Ring ring_;

@@ -44,6 +44,7 @@ public:
         spec.caps = {.max_send_wr = sends_.capacity(),
                      .max_send_sge = send_slot_sges(sends_.stride()),
                      .max_inline = send_slot_inline(sends_.stride())};
+        spec.unguarded_send_slots = sends_.capacity();
 
         if (has_receives_) {
             receives_ = TRY_GET(Ring::create(mapper, wanted.max_recv_wr, receive_slot_bytes(wanted.max_recv_sge)));

@@ -4,6 +4,8 @@
 
 #include <linux/sched/stat.h>
 
+#include "core/strict/api.h"
+
 /* Until when the doorbell pollers on a CPU leave processes' QPs to their threads. */
 static DEFINE_PER_CPU(u64, pollers_rest_until);
 
@@ -136,7 +138,7 @@ void env_qp_doorbell(struct env_qp *gate)
 
 void softhca_placement_init(struct env_qp *gate)
 {
-	hca_run_history_init(&gate->history);
+	hca_run_history_init(&gate->history, hca_device_is_strict(gate->dev->core));
 	INIT_WORK(&gate->softirq_work, run_in_softirq);
 	gate->turn.take = run_in_thread;
 }

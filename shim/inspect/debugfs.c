@@ -67,6 +67,7 @@ void softhca_debugfs_add(struct softhca_device *dev)
 	debugfs_create_file("objects", 0400, dev->debugfs, dev, &objects_fops);
 	debugfs_create_file("faults", 0600, dev->debugfs, dev, &softhca_faults_fops);
 	debugfs_create_file("failures", 0400, dev->debugfs, dev->failures, &softhca_failures_fops);
+	debugfs_create_file("findings", 0400, dev->debugfs, dev, &softhca_findings_fops);
 }
 
 void softhca_debugfs_remove(struct softhca_device *dev)

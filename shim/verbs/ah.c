@@ -6,6 +6,7 @@
 #include <net/l3mdev.h>
 #include <rdma/ib_cache.h>
 
+#include "core/strict/api.h"
 #include "shim/net/net.h"
 
 /*
@@ -74,13 +75,17 @@ void softhca_keep_ah_attr(struct rdma_ah_attr *kept, const struct rdma_ah_attr *
 
 static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
+	struct softhca_device *dev = to_device(ibah->device);
 	struct softhca_ah *ah = to_ah(ibah);
 	struct hca_av av;
+	int err;
 
 	softhca_keep_ah_attr(&ah->attr, init->ah_attr);
-	return softhca_av_from_attr(to_device(ibah->device), init->ah_attr, udata, &av) ?:
-		hca_ah_create(to_pd(ibah->pd)->core, &av, init->flags & RDMA_CREATE_AH_SLEEPABLE,
-			      to_call(udata), &ah->core);
+	err = softhca_av_from_attr(dev, init->ah_attr, udata, &av);
+	if (err && udata)
+		hca_address_refused(dev->core, NULL, err);
+	return err ?: hca_ah_create(to_pd(ibah->pd)->core, &av,
+				    init->flags & RDMA_CREATE_AH_SLEEPABLE, to_call(udata), &ah->core);
 }
 
 static int query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)

@@ -4,6 +4,7 @@
 
 #include <linux/nsproxy.h>
 
+#include "core/strict/api.h"
 #include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
 
@@ -57,6 +58,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	qp->signal_all = spec.signal_all;
 	qp->for_process = udata;
 	qp->cgroup = env_cgroup();
+	qp->exec_id = current->self_exec_id;
 	mutex_init(&qp->lock);
 	softhca_qp_events_init(qp);
 	qp->gate = softhca_gate_create(dev, qp);
@@ -142,6 +144,8 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *given, int mask, str
 		send_last_ack(qp);
 	if (mask & IB_QP_AV)
 		err = path_from_attr(qp, &given->ah_attr, &attr.av);
+	if (err)
+		hca_address_refused(to_device(ibqp->device)->core, qp->core, err);
 	err = err ?: hca_qp_modify(qp->core, &attr, mask);
 	if (!err && mask & IB_QP_AV) {
 		softhca_keep_ah_attr(&qp->peer, &given->ah_attr);

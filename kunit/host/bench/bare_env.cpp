@@ -235,5 +235,21 @@ void env_trace_packet(env_qp* /*qp*/, env_direction /*direction*/, uint8_t /*opc
 }
 void env_trace_retry(env_qp* /*qp*/, const char* /*cause*/, uint32_t /*psn*/) {}
 void env_trace_completion(env_qp* /*qp*/, const hca_wc* /*completion*/) {}
+void env_identify(env_qp* /*qp*/, env_process* /*process*/) {}
+void env_stop_process(env_qp* /*qp*/) {}
+void env_finding_logged(const char* /*kind*/, const env_process* /*process*/) {}
+hca_sanitizer* env_find_sanitizer(const hca_av* /*av*/)
+{
+    return nullptr;
+}
+int env_watch_create(const env_pages* /*pinned*/, uint64_t /*address*/, uint64_t /*bytes*/, env_watch** /*watch*/)
+{
+    return 0;
+}
+void env_watch_destroy(env_watch* /*watch*/) {}
+bool env_watch_has_lost(const env_watch* /*watch*/, uint64_t /*first*/, uint64_t /*last*/)
+{
+    return false;
+}
 void env_qp_failed(env_qp* /*qp*/, const hca_av* /*peer*/, uint32_t /*peer_qpn*/, const char* /*description*/) {}
 void env_trace_state(env_qp* /*qp*/, hca_qp_state /*from*/, hca_qp_state /*to*/, const char* /*cause*/) {}

@@ -152,6 +152,7 @@ Created<Qp> Host::create_qp(Pd& pd, Cq& send_cq, Cq& recv_cq, const QpOptions& o
 {
     auto qp = std::make_unique<Qp>(*this);
     overhear(Object::kQp, call);
+    qp->creator = call != nullptr ? kernel().caller : env_process{.name = "consumer"};
     hca_qp_spec spec{
         .pd = pd.handle,
         .send_cq = send_cq.handle,

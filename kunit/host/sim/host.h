@@ -81,6 +81,7 @@ public:
     Link link;  // Into this host.
     Conditions conditions;
     std::optional<Address> alias;  // One more address that it answers to.
+    bool is_remote = false;        // Whether it is on a machine of its own, where the others' sanitizer cannot look.
     std::array<u64, HCA_COUNTERS> counters{};
     std::map<u32, u8> window_types;         // By the index of the key.
     std::vector<std::string> failures;      // Of its QPs, as the core describes them.

@@ -26,7 +26,10 @@ struct Kernel {
     double atomic_allocation_failure = 0;  // The chance that an allocation which may not sleep fails.
     std::function<void()> during_pause;    // Stands for the other CPUs, while the core sleeps to wait for them.
     Paging paging;
-    std::vector<Memory*> dmabufs;  // Contiguous ones, by file descriptor.
+    std::vector<Memory*> dmabufs;        // Contiguous ones, by file descriptor.
+    env_process caller{1, 100, "test"};  // Who makes the verbs calls.
+    u32 findings_logged = 0;
+    std::vector<u32> stopped;  // The pids of the processes that the sanitizer has stopped.
 
     // ---- For the simulator's own use ----
 

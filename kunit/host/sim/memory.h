@@ -39,6 +39,7 @@ public:
     void set_word(size_t offset, u64 value);
 
     bool margins_are_guarded = true;  // Whether the rest of its first and last pages must stay as it is.
+    std::vector<u64> unmapped;        // An address in each page that its process has lost, though it is still pinned.
 
 private:
     size_t page_count() const { return (page_offset_ + size_ + kPageBytes - 1) / kPageBytes; }

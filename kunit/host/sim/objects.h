@@ -257,6 +257,7 @@ struct Qp : Object, env_qp {
     u32 first_psn = 0;  // Of what it sends. Random, unless it is set before either end connects.
     Events events;
     u64 runs = 0;
+    env_process creator{};
     std::unique_ptr<Library> library;
 
     // ---- The gate, for the simulator's own use ----

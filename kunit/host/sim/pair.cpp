@@ -22,7 +22,8 @@ End add_end(World& world, const Scene& scene, u32 format, bool tid, u32 srq_entr
                                  .batching = scene.batching,
                                  .tid = tid,
                                  .tid_always = scene.tid_always,
-                                 .tid_flows = scene.tid_flows});
+                                 .tid_flows = scene.tid_flows,
+                                 .strict = scene.strict});
     return {host, scene.processes ? open_as_process(host, scene.qp, scene.cq_entries)
                                   : open_in_kernel(host, scene.qp, scene.cq_entries, srq_entries)};
 }

@@ -39,6 +39,7 @@ struct Scene {
     bool tid_always = false;  // Whether large transfers use TID RDMA on a clean link too.
     std::optional<bool> server_tid;
     u32 tid_flows = 0;
+    hca_strict_config strict{};
     bool processes = false;  // Whether the QPs are processes', or kernel consumers'.
     QpOptions qp;
     u32 cq_entries = 256;

@@ -46,6 +46,15 @@ Host& World::add_host(const hca_device_config& config)
     return *hosts_.emplace_back(std::make_unique<Host>(*this, hosts_.size() + 1, config));
 }
 
+Host* World::host_at(const Address& address) const
+{
+    for (const auto& host : hosts_) {
+        if (host->address(!is_ipv4(address)) == address)
+            return host.get();
+    }
+    return nullptr;
+}
+
 Memory& World::allocate(size_t bytes, Layout layout, u32 page_offset)
 {
     auto memory = std::make_unique<Memory>(bytes, layout, page_offset, next_address_, random);

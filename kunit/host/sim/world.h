@@ -19,6 +19,7 @@ public:
 
     // Its addresses are 192.0.2.N and 2001:db8::N, counting from 1.
     Host& add_host(const hca_device_config& config);
+    Host* host_at(const Address& address) const;
     Memory& allocate(size_t bytes, Layout layout = Layout::kScattered, u32 page_offset = 0);
     Memory* memory_at(u64 address) const;
 

@@ -11,7 +11,7 @@ constexpr Time kDoorbellTakes = 10 * kMicrosecond;
 
 class Placement : public testing::Test {
 protected:
-    Placement() { hca_run_history_init(&history); }
+    Placement() { hca_run_history_init(&history, false); }
 
     hca_run_plan arrive(hca_load load, u32 bytes = 64, u32 bytes_ahead = 0)
     {

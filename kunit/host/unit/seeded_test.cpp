@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kunit/host/unit/path_stage.h"
+#include "kunit/host/unit/strict_stage.h"
 
 namespace sim {
 namespace {
@@ -209,6 +210,7 @@ void run_seed(const Scene& variant, u64 seed, Pages pages)
                     .tid = variant.tid,
                     .tid_always = variant.tid_always,
                     .tid_flows = choices.pick({1U, 3U, 0U}),
+                    .strict = {.mode = variant.strict.mode, .seed = seed},
                     .processes = variant.processes,
                     .connection = connection,
                     .first_psn = choices.chance(0.5) ? kPsnMask - choices.below(50) : choices.below(kPsnMask),
@@ -240,6 +242,7 @@ void run_seed(const Scene& variant, u64 seed, Pages pages)
 
     forth.verify();
     back.verify();
+    EXPECT_TRUE(blameless(pair));
     EXPECT_LT(pair.client.qp.runs + pair.server.qp.runs, 100'000U) << "A QP spins while it waits.";
     EXPECT_EQ(pair.client.host.census().tid_flows + pair.server.host.census().tid_flows, 0U);
     EXPECT_EQ(pair.client.host.census().held_bytes + pair.server.host.census().held_bytes, 0U);
@@ -283,6 +286,12 @@ TEST_P(EveryFormat, SeededPlainWorkOfProcessesMatchesTheModel)
 TEST_P(EveryFormat, SeededTidWorkOfProcessesMatchesTheModel)
 {
     run_seeds({.format = format(), .tid = true, .tid_always = true, .processes = true}, 15);
+}
+
+TEST_P(EveryFormat, SeededWorkOnStrictDevicesMatchesTheModelAndIsNotBlamed)
+{
+    run_seeds({.format = format(), .tid = true, .strict = {HCA_STRICT_ON}, .processes = true}, 30);
+    run_seeds({.format = format(), .tid = true, .strict = {HCA_STRICT_ON}}, 10, Pages::kComeAndGo);
 }
 
 TEST_P(EveryFormat, SeededPlainWorkOnDemandMatchesTheModel)

@@ -135,6 +135,7 @@ def test_the_guide(user, here):
 
     def outline(text):
         text = re.sub(r"(?m)^ +(#\d+ (?!main )|\.\.\.).*\n|#\d+| in the kernel's .*", "", text)
+        text = re.sub(r"0x7f\w+", "", text)
         return sorted(re.sub(r"\d+(?=[]:.)])|(?<=QP )\d+|(?<=\.)\d+ ", "", text).splitlines())
 
     statuses = []
@@ -142,9 +143,12 @@ def test_the_guide(user, here):
         limit = f"--timeout {10 * float(user.environment['SOFTHCA_PATIENCE']):g}"
         done = user.call(["sh", "-c", command.replace("--timeout 10", limit)], status=None, cwd=here,
                          stderr=subprocess.STDOUT)
-        assert outline(re.sub(r"after \d+ s", "after 10 s", done.stdout)) == outline(shown)
+        # The program's bug can show without --strict too, if its QP happens to be busy.
+        output = done.stdout if "--strict" in command else done.stdout.replace("world world", "hello world")
+        assert outline(re.sub(r"after \d+ s", "after 10 s", output)) == outline(shown)
         statuses.append(done.returncode)
-    assert statuses == [0, 0, 124]
+    assert statuses == [0, 0, 122, 124]
+    assert code_in("../README.md", "console")[0].partition("\n")[2] in code_in("guide.md", "console")[1]
 
 
 def test_ctrl_c_reaches_the_command_and_ends_the_guest(user):

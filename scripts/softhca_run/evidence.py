@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Reads what a guest can tell of a command: failed QPs, error counters, waiting QPs, stacks and killed processes."""
+"""Reads what a guest can tell of a command: findings, failed and waiting QPs, counters, stacks and killed processes."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from softhca_run.vm.guest import Access
 # These also cover the in-tree driver's names. rx_drop_qp_state is left out: it moves whenever one end is ready first.
 ERROR_COUNTER = re.compile(r"err|drop(?!_qp_state)|exceeded|invalid|nak|retransmit|repaired|duplicate|out_of|overflow|"
                            r"injected")
-FAILURES = "/sys/kernel/debug/softhca/*/failures"
+LOGS = "/sys/kernel/debug/softhca/*/failures /sys/kernel/debug/softhca/*/findings"
 COUNTERS = " ".join(f"{top}/sys/class/infiniband/*/ports/1/hw_counters" for top in ("", f"{NODES}/*"))
 MOST_STACKS = 32
 MOST_FRAMES = 24
@@ -44,16 +44,24 @@ def _value(name: str, text: str) -> str | int | float:
 
 
 def read(guest: Access, with_counters: bool) -> Process:
-    """Its output is a listing for the next two."""
-    return guest.chore(f"grep -rsH . {FAILURES} {COUNTERS if with_counters else ''}; :")
+    """Its output is a listing for `failures`, `findings` and `error_counters`."""
+    return guest.chore(f"grep -rsH . {LOGS} {COUNTERS if with_counters else ''}; :")
 
 
-def failures(listing: str) -> list[Record]:
+def _log(listing: str, file: str) -> list[Record]:
     records: list[Record] = []
-    for device, fields in re.findall(r"^/sys/kernel/debug/softhca/(.*?)/failures:(.*)", listing, re.MULTILINE):
+    for device, fields in re.findall(rf"^/sys/kernel/debug/softhca/([^/]*)/{file}:(.*)", listing, re.MULTILINE):
         pairs = (word.split("=", 1) for word in shlex.split(fields))
         records.append({"device": device, **{name: _value(name, text) for name, text in pairs}})
     return sorted(records, key=lambda record: float(record["time"]))
+
+
+def failures(listing: str) -> list[Record]:
+    return _log(listing, "failures")
+
+
+def findings(listing: str) -> list[Record]:
+    return _log(listing, "findings")
 
 
 def error_counters(listing: str, since: Counters) -> Counters:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from softhca_run import command, cores, evidence, faults, links, roots, terminal
 from softhca_run.cluster import Cluster
-from softhca_run.options import IN_TREE, NO_TRAFFIC, TIMED_OUT
+from softhca_run.options import FINDINGS, IN_TREE, NO_TRAFFIC, TIMED_OUT, strict_seed
 from softhca_run.report import Interrupted, Report
 from softhca_run.vm.channel import Process
 from softhca_run.vm.guest import Access
@@ -57,7 +57,7 @@ class Job:
         creating = guest.chore(self._traces.create())
         listing = evidence.read(guest, with_counters=True).wait().stdout if self._shared else ""
         self._cgroup = int(creating.wait().stdout)
-        self._failures_before = evidence.failures(listing)
+        self._logged_before = evidence.failures(listing) + evidence.findings(listing)
         self._counters_before = evidence.error_counters(listing, {})
         self._packets_before = links.rdma_counted(guest) if options.require_traffic and self._shared else 0
 
@@ -107,12 +107,22 @@ class Job:
             return self._with_errors(Report(NO_TRAFFIC, "the command succeeded, but no RDMA crossed a link"))
         return self._with_errors(Report(0, "the command succeeded"))
 
+    def _ours(self, records: list[evidence.Record]) -> list[evidence.Record]:
+        """A kernel consumer's is taken for ours if it came in our time."""
+        return [record for record in records if record not in self._logged_before
+                and (not self._shared or record.get("cgroup", self._cgroup) == self._cgroup)]
+
     def _with_errors(self, report: Report) -> Report:
-        """A kernel consumer's QP is taken for ours if it failed in our time."""
         listing = evidence.read(self._guest, with_counters=bool(report.status or self._options.report)).wait().stdout
         report.counters = evidence.error_counters(listing, self._counters_before)
-        report.failures = [failure for failure in evidence.failures(listing) if failure not in self._failures_before
-                           and (not self._shared or failure.get("cgroup", self._cgroup) == self._cgroup)]
+        report.failures = self._ours(evidence.failures(listing))
+        report.seed = strict_seed(self._options)
+        # A refusal that may have been a probe was one, if the command got by.
+        succeeded = report.status in (0, NO_TRAFFIC)
+        report.findings = [finding for finding in self._ours(evidence.findings(listing))
+                           if not (succeeded and "probe" in finding)]
+        if succeeded and report.findings and report.seed is not None:
+            report.status, report.outcome = FINDINGS, "the command succeeded, but --strict has findings"
         return report
 
     def _add_whereabouts(self, report: Report) -> None:

@@ -2,6 +2,7 @@
 """The command line. docs/softhca-run.1 describes it at length."""
 
 import argparse
+import secrets
 import sys
 from argparse import Namespace
 
@@ -16,6 +17,7 @@ IDLE_SECONDS = 3600
 IN_TREE = values.LINK_TYPES["in-tree-rxe"]
 
 REFUSED = 2
+FINDINGS = 122
 NO_TRAFFIC = 123
 TIMED_OUT = 124
 
@@ -52,7 +54,12 @@ def _add_cluster(whole: argparse.ArgumentParser) -> None:
         help="a module parameter")
     add("--fault", metavar="[DEVICE:]RULE", action="append", default=[],
         help="a fault rule, such as 'drop rate=1%%', for one device or node, or for all")
-    add("--seed", metavar="N", type=whole_number(0, 2**64 - 1), help="the seed of the rules that have none")
+    add("--seed", metavar="N", type=whole_number(0, 2**64 - 1),
+        help="the seed of --strict, and of the rules that have none")
+    add("--strict", metavar="stop", nargs="?", const="on", choices=("on", "stop"),
+        help="find mistakes in the use of verbs, and be as late as a card may be. With =stop, the process gets SIGTRAP")
+    add("--suppress", metavar="KIND[,...]", type=values.kinds, action="extend", default=[],
+        help=f"report no findings of these kinds: {', '.join(values.KINDS)}")
 
     add = whole.add_argument_group("the links, each way").add_argument
     add("--loss", metavar="PERCENT", type=values.percentage, help="lose this share of the packets")
@@ -94,7 +101,7 @@ def _add_command(whole: argparse.ArgumentParser) -> None:
     add("--require-traffic", action="store_true", help="fail if no RDMA crossed a link")
     add("--pcap", metavar="FILE", type=values.output_file, help="capture each packet that crosses a link")
     add("--report", metavar="FILE", type=values.output_file,
-        help="write the outcome, failed QPs and error counters as JSON")
+        help="write the outcome, findings, failed QPs and error counters as JSON")
     add("--cores", metavar="DIRECTORY", type=values.output_directory, help="put core dumps here, and not in the cache")
     add("--log", action="store_true", help="print the kernel's log at the end")
 
@@ -104,8 +111,9 @@ def parser(program: str) -> argparse.ArgumentParser:
         prog=program, usage="%(prog)s [options] [-- COMMAND [ARGUMENT...]]",
         description="Runs COMMAND, or else a shell, in a QEMU guest that sees the host's files and has RDMA devices. "
                     "Without --nodes it finds hca0 at 192.0.2.1 and hca1 at 192.0.2.2, on a veth pair.",
-        epilog=f"The exit status is COMMAND's, or else {NO_TRAFFIC} if --require-traffic saw none, {TIMED_OUT} after a "
-               f"timeout, {GUEST_FAILED} if the guest failed or its kernel printed a warning, and 130 after Ctrl-C.")
+        epilog=f"The exit status is COMMAND's, or else {FINDINGS} if --strict found a mistake, {NO_TRAFFIC} if "
+               f"--require-traffic saw none, {TIMED_OUT} after a timeout, {GUEST_FAILED} if the guest failed or its "
+               "kernel printed a warning, and 130 after Ctrl-C.")
     whole.add_argument("command", nargs="*", help=argparse.SUPPRESS)
     for add_options in (_add_lifetime, _add_cluster, _add_guest, _add_command):
         add_options(whole)
@@ -127,7 +135,7 @@ def _check_devices(options: Namespace) -> None:
         _refuse(given & {"nodes", "fault", "loss", "delay", "reorder", "rate", "mtu", "pcap", "require_traffic"},
                 "makes no sense with --no-devices")
     if set(formats) == {IN_TREE}:
-        _refuse(given & {"fault", "parameter"}, "makes no sense with --format in-tree-rxe")
+        _refuse(given & {"fault", "parameter", "strict", "suppress"}, "makes no sense with --format in-tree-rxe")
     elif IN_TREE in formats and not options.nodes:
         raise BadOption("--format: in-tree-rxe cannot share a host with softhca; add --nodes 2")
     if len(formats) not in (0, 1, options.nodes or 2):
@@ -150,11 +158,24 @@ def _check(options: Namespace) -> None:
                 "describes the guest; give it to --start, and not to --in")
     if not options.start:
         _refuse(given & {"idle"}, "is for --start")
-    if options.seed is not None and not options.fault:
-        raise BadOption("--seed is for --fault; for loss that repeats, use --fault 'drop rate=1%'")
+    if options.seed is not None and not options.fault and not options.strict:
+        raise BadOption("--seed is for --fault and --strict; for loss that repeats, use --fault 'drop rate=1%'")
     if (options.huge_pages or 0) > (options.memory or Machine.memory_mib) - 256:
         raise BadOption("--huge-pages must leave the guest 256M; raise --memory")
     _check_devices(options)
+
+
+def _strict_parameters(options: Namespace) -> list[tuple[str, str]]:
+    """Without --seed, each guest makes other choices."""
+    seed = secrets.randbits(32) if options.seed is None else options.seed
+    return [*([("strict", options.strict), ("strict_seed", str(seed))] if options.strict else []),
+            *([("strict_suppress", ",".join(options.suppress))] if options.suppress else [])]
+
+
+def strict_seed(options: Namespace) -> str | None:
+    """None unless the guest's devices are strict, which --parameter can make them too."""
+    parameters = dict(options.parameter)
+    return None if parameters.get("strict", "off") in ("off", "0") else str(parameters.get("strict_seed", "0"))
 
 
 def parse(program: str, arguments: list[str]) -> Namespace:
@@ -164,6 +185,7 @@ def parse(program: str, arguments: list[str]) -> Namespace:
         _check(options)
     except BadOption as mistake:
         whole.exit(REFUSED, f"{program}: {mistake}\n")
+    options.parameter = _strict_parameters(options) + options.parameter
     return options
 
 

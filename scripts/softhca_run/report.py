@@ -4,6 +4,7 @@
 import dataclasses
 import json
 import signal
+import textwrap
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -14,19 +15,20 @@ from softhca_run.vm.machine import Machine
 
 MOST_SHOWN = 8
 MOST_NAMED = 3
+WIDTH = 116
+
+
+def _owner(record: Record) -> str:
+    return f"{record['process']}[{record['pid']}]" if "pid" in record else str(record.get("module") or "the kernel")
 
 
 def _qp(record: Record) -> str:
-    owner = f"{record['process']}[{record['pid']}]" if "pid" in record else record.get("module", "the kernel")
     peer = f", to QP {record['peer_qp']}" if record.get("peer_qp") else ""
     where = f" at {record['peer']}" if "peer" in record else ""
-    return f"{record['device']} {str(record['type']).upper()} QP {record['qp']} of {owner}{peer}{where}"
+    return f"{record['device']} {str(record['type']).upper()} QP {record['qp']} of {_owner(record)}{peer}{where}"
 
 
-def _failure(record: Record) -> Iterator[str]:
-    seconds = float(record["time"])
-    clock = f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{int(seconds % 1 * 1000):03}"
-    yield f"  {clock} {_qp(record)}: {record['cause']}"
+def _requests(record: Record) -> Iterator[str]:
     if "peers_request" in record:
         yield f"      the peer's request: {record['peers_request']}"
     if "request" in record:
@@ -34,6 +36,21 @@ def _failure(record: Record) -> Iterator[str]:
         injected = ", failed by a fault rule" if "injected" in record else ""
         wr_id = ", wr_id {wr_id}," if "wr_id" in record else ""
         yield ("      its request: {request}" + wr_id + " of {bytes} bytes" + remote + injected).format_map(record)
+
+
+def _finding(record: Record) -> Iterator[str]:
+    where = _qp(record) if "qp" in record else f"{record['device']}, {_owner(record)}"
+    times = f", {record['count']} times" if record["count"] != 1 else ""
+    yield f"  {record['kind']}{', perhaps only a probe' if 'probe' in record else ''}: {where}{times}"
+    yield from _requests(record)
+    yield from textwrap.wrap(str(record["message"]), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
+
+
+def _failure(record: Record) -> Iterator[str]:
+    seconds = float(record["time"])
+    clock = f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{int(seconds % 1 * 1000):03}"
+    yield f"  {clock} {_qp(record)}: {record['cause']}"
+    yield from _requests(record)
     if "check" in record:
         wanted = " for {key_bytes} bytes at {key_address}" if "key_bytes" in record else ""
         region = ", which is {region_bytes} bytes at {region_address}" if "region_bytes" in record else ""
@@ -60,6 +77,8 @@ def _some(names: list[str]) -> str:
 class Report:
     status: int
     outcome: str
+    findings: list[Record] = field(default_factory=list)
+    seed: str | None = None  # Of --strict.
     failures: list[Record] = field(default_factory=list)
     counters: Counters = field(default_factory=dict)
     waiting: list[Record] = field(default_factory=list)
@@ -75,7 +94,9 @@ class Report:
         """A shell's status is only that of its last command, so it gets no account."""
         if self.status and options.command:
             yield "\n".join(self._account())
-        elif self.failures:
+        elif findings := self._findings():
+            yield "\n".join(["these were found:" if self.status else "the command succeeded, but:", *findings])
+        if self.failures and not (self.status and options.command):
             first, count = self.failures[0], len(self.failures)
             yield (f"{'1 QP' if count == 1 else f'{count} QPs'} failed, though the command did not; --report lists "
                    f"them. The first was {_qp(first)}: {first['cause']}")
@@ -90,8 +111,16 @@ class Report:
             where = " to --start" if options.inside else ""
             yield f"writes to {_some(self.discarded)} {fate}. To keep them, add `--writable .`{where}"
 
+    def _findings(self) -> list[str]:
+        findings = sorted(self.findings, key=lambda record: "probe" in record)
+        lines = [line for record in findings[:MOST_SHOWN] for line in _finding(record)]
+        if len(findings) > MOST_SHOWN:
+            lines.append(f"  and {len(findings) - MOST_SHOWN} more findings, which --report would list")
+        return lines
+
     def _account(self) -> Iterator[str]:
-        yield self.outcome
+        yield self.outcome + ("" if self.seed is None else f" (--seed {self.seed})")
+        yield from self._findings()
         for record in self.failures[:MOST_SHOWN]:
             yield from _failure(record)
         if len(self.failures) > MOST_SHOWN:
@@ -101,7 +130,7 @@ class Report:
             yield from (line for stack in self.stacks if stack.pid == pid for line in _stack(stack))
         for device, moved in self.counters.items():
             yield f"  {device} counted " + ", ".join(f"{name} {value}" for name, value in moved.items())
-        if not (self.failures or self.counters):
+        if not (self.findings or self.failures or self.counters):
             yield "  no RDMA error was recorded"
 
 

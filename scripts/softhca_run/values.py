@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+KINDS = ("buffer-changed", "unfenced", "stale-registration", "use-after-dereg", "queue-overflow", "connection-mismatch",
+         "missing-receive", "refused-verb")
 LINK_TYPES = {"rxe": "softhca", "t4": "softhca-t4", "irdma": "softhca-irdma", "mlx5": "softhca-mlx5",
               "in-tree-rxe": "rxe"}
 
@@ -103,6 +105,13 @@ def variable(text: str) -> str:
     if not re.match(r"[A-Za-z_]\w*(=|\Z)", text, re.ASCII):
         raise ArgumentTypeError(f"'{text}' is neither NAME nor NAME=VALUE")
     return text
+
+
+def kinds(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    for name in set(names) - set(KINDS):
+        raise ArgumentTypeError(f"'{name}' is not one of {', '.join(KINDS)}")
+    return names
 
 
 def parameter(text: str) -> tuple[str, str]:

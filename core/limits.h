@@ -13,7 +13,8 @@ constexpr u32 kMaxMessageBytes = 1U << 31;
 constexpr u32 kMinMtu = 256;
 constexpr u32 kMaxMtu = 4096;
 
-// QPNs come from a range larger than the quota, so that a number rests before it is used again.
+constexpr u32 kGsiQpn = 1;
+// Other QPNs come from a range larger than the quota, so that a number rests before it is used again.
 constexpr u32 kFirstQpn = 16;
 constexpr u32 kQpnEnd = 1U << 19;
 // PDs, CQs and SRQs are numbered from 1 to their quota, and beyond that from the reserve.

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls on devices, contexts, PDs and address handles.
 #include "core/entry/objects.h"
-#include "core/roce/wire/packet.h"
+#include "core/roce/fabric.h"
 
 using namespace softhca;
 
@@ -13,6 +13,7 @@ Result<Owned<hca_device>> create_device(const hca_device_config& config)
     if (format == nullptr)
         return Errno::kInvalid;
     auto device = TRY_GET(make<hca_device>(*format, config));
+    device->fabric = TRY_GET(roce::make_fabric(config, format->peer_operations, device->shared.addresses));
     const hca_limits& limits = device->shared.limits;
     TRY(device->pds.init(1, limits.max_pd + 1, limits.max_pd));
     TRY(device->cqs.init(1, limits.max_cq + 1, limits.max_cq));
@@ -56,7 +57,7 @@ Result<Owned<hca_ah>> create_ah(hca_pd& pd, const hca_av& av, Sleep sleep, env_c
     ah.address = {av, pd.id()};
     if (pd.context != nullptr && call != nullptr)
         TRY(pd.context->announce_ah(ah.number.value(), Call{call}));
-    TRY(device.roce.addresses().publish(ah.number.value(), ah.address, sleep));
+    TRY(device.shared.addresses.publish(ah.number.value(), ah.address, sleep));
     return made;
 }
 
@@ -80,7 +81,7 @@ void hca_device_destroy(hca_device* device)
 
 void hca_device_set_mtu(hca_device* device, uint32_t mtu)
 {
-    device->roce.set_mtu(mtu);
+    device->fabric->set_mtu(mtu);
     device->sanitizer.port_mtu = mtu;
 }
 
@@ -92,15 +93,14 @@ void hca_device_census(hca_device* device, hca_census* census)
         .cqs = device->cqs.in_use(),
         .srqs = device->srqs.in_use(),
         .qps = device->qps.in_use() + device->gsi_qps.in_use(),
-        .tid_flows = device->roce.peers().flows_in_use(),
-        .held_bytes = device->roce.peers().held_bytes(),
     };
     device->shared.keys.count(*census);
+    device->fabric->count(*census);
 }
 
 uint32_t hca_steer(const hca_device* device, const hca_arrival* arrival, uint32_t* qpn)
 {
-    return device->roce.steer(*arrival, *qpn);
+    return device->fabric->steer(*arrival, *qpn);
 }
 
 int hca_context_create(hca_device* device, env_context* owner, env_call* call, hca_context** context)

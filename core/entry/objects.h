@@ -6,8 +6,8 @@
 #include "core/entry/quota.h"
 #include "core/memory/registration.h"
 #include "core/placement/poller_trial.h"
+#include "core/qp/address_table.h"
 #include "core/qp/qp.h"
-#include "core/roce/fabric.h"
 #include "core/strict/refusals.h"
 #include "core/strict/witness.h"
 
@@ -25,21 +25,20 @@ struct Device : Immovable {
     Injector faults;
     KeyTable keys;
     XrcTable xrc_srqs;
+    AddressTable addresses;
 };
 
 }  // namespace softhca
 
 struct hca_device : softhca::Allocated {
     hca_device(const softhca::Format& format, const hca_device_config& config)
-        : shared(format, config.strict.mode != HCA_STRICT_OFF), sanitizer(config.strict, shared.keys),
-          roce(config, format.peer_operations)
+        : shared(format, config.strict.mode != HCA_STRICT_OFF), sanitizer(config.strict, shared.keys)
     {
     }
 
     softhca::Device shared;
     softhca::strict::Sanitizer sanitizer;
-    softhca::roce::Fabric roce;
-    softhca::Fabric* fabric = &roce;
+    softhca::Owned<softhca::Fabric> fabric;
     softhca::Quota pds, ahs, cqs, srqs, qps;
     softhca::NumberPool gsi_qps, dms;
     std::atomic<softhca::u32> dm_bytes = 0;
@@ -125,9 +124,9 @@ struct hca_pd : softhca::Numbered {
 
 struct hca_ah : softhca::Numbered {
     using Numbered::Numbered;
-    ~hca_ah() { device.roce.addresses().withdraw(number.value()); }
+    ~hca_ah() { device.shared.addresses.withdraw(number.value()); }
 
-    softhca::roce::Address address{};
+    softhca::Address address{};
 };
 
 struct hca_mr : softhca::Allocated {

@@ -45,6 +45,7 @@ Result<QpHalves> create_queues(const hca_qp_spec& given, QpSpec& spec)
 {
     if (given.pd == nullptr)
         return make<NoQueues>(spec.owner);
+    // The format must not size a ring by them, and may round them up all the same.
     const auto drop_unused_caps = [&] {
         if (!spec.has_receive_queue())
             spec.caps.max_recv_wr = spec.caps.max_recv_sge = 0;

@@ -50,6 +50,7 @@ private:
     SendRequest request_;
     Extent extent_;
     bool done_;
+    bool completed_;
     bool injected_;
 };
 
@@ -92,7 +93,14 @@ protected:
     bool full() const { return tail_ - head_ > mask_; }
     // Appends the ring's next request. The queue is not full.
     Fetched append(WorkQueues& queues);
-    void pop() { started_ = max(started_, ++head_); }
+
+    // The request has completed. It stays until all before it have.
+    void remove(u64 index)
+    {
+        (*this)[index].completed_ = true;
+        while (!empty() && (*this)[head_].completed_)
+            started_ = max(started_, ++head_);
+    }
 
     void clear()
     {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Checks on send requests, fences, local operations and completion in order.
+// Checks on send requests, fences, local operations and completion.
 #include "core/qp/sends.h"
 
 #include "core/qp/observer.h"
@@ -164,7 +164,7 @@ void Sends::retire()
         // In SQD a request that has not started stays as it is, bad or not.
         if (!has_started() && qp_.state() != HCA_RTS)
             return;
-        complete_oldest(status);
+        complete(head(), status);
         if (status != HCA_SUCCESS) [[unlikely]] {
             const bool by_key =
                 !entry.is_injected() && (status == HCA_LOCAL_PROTECTION_ERROR || status == HCA_BIND_ERROR);
@@ -180,6 +180,12 @@ void Sends::fail_oldest(hca_status status)
     retire();
 }
 
+void Sends::complete_alone(u64 index, hca_status status)
+{
+    (*this)[index].finish();
+    complete(index, status);
+}
+
 bool Sends::flush()
 {
     for (;;) {
@@ -190,16 +196,16 @@ bool Sends::flush()
         if (!budget_.may_work())
             return false;
         budget_.charge();
-        complete_oldest(HCA_FLUSHED);
+        complete(head(), HCA_FLUSHED);
     }
 }
 
-void Sends::complete_oldest(u8 status)
+void Sends::complete(u64 index, u8 status)
 {
-    const SendRequest& request = (*this)[head()].request();
+    const SendRequest& request = (*this)[index].request();
     const bool failed = status != HCA_SUCCESS;
     if (Checker* checker = monitor_.checker()) [[unlikely]]
-        checker->finished(head(), status);
+        checker->finished(index, status);
     completions_.add() = {
         .completion = {.wc = {.wr_id = request.work.wr_id,
                               .qpn = qp_.number(),
@@ -212,7 +218,7 @@ void Sends::complete_oldest(u8 status)
                        .signalled = failed || settings_.signal_all || (request.work.flags & HCA_SIGNALLED) != 0},
         .cq = settings_.cq,
     };
-    pop();
+    remove(index);
     if (failed)
         monitor_.count(hca_req_cqe_error);
     if (status == HCA_FLUSHED)

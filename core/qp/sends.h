@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// The life of a send request on any kind of QP: fetched, checked, started in order, and completed in order.
+// The life of a send request on any kind of QP: fetched, checked, started in order, and completed in order or not.
 #pragma once
 
 #include "core/qp/completions.h"
@@ -38,6 +38,9 @@ public:
     // Completes finished requests from the head. One that has failed there stops the QP, or just its send queue.
     void retire();
     void fail_oldest(hca_status status);
+    // For a transport that promises no order, on a format that needs none: completes a request that has started, ahead
+    // of any before it. An error fails that request alone. Its place is free once the earlier ones have completed.
+    void complete_alone(u64 index, hca_status status);
 
     // For a transport whose requests are done once they are sent. `begin` hears of each, and `send` is then called
     // until it returns true, for all of it, or has failed the request.
@@ -87,7 +90,7 @@ private:
     hca_status check(SendEntry& entry) const;
     bool must_wait(const SendEntry& entry) const;
     bool change_key(SendEntry& entry);
-    void complete_oldest(u8 status);
+    void complete(u64 index, u8 status);
 
     const Settings settings_;
     QpState& qp_;

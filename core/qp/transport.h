@@ -52,8 +52,10 @@ public:
 };
 
 // A family of transports, one of which a device has. It also keeps whatever their QPs share.
-class Fabric {
+class Fabric : public Allocated {
 public:
+    virtual ~Fabric() = default;
+
     // Null if it has no such type.
     virtual const QpType* find(u32 type) const = 0;
     // May sleep.
@@ -65,8 +67,14 @@ public:
         return Owned<Preparation>{};
     }
 
-protected:
-    ~Fabric() = default;
+    // For a fabric that has packets. See hca_device_set_mtu(), hca_steer() and hca_device_census().
+    virtual void set_mtu(u32 /*mtu*/) {}
+    virtual u32 steer(const hca_arrival& arrival, u32& qpn) const
+    {
+        qpn = HCA_NO_QPN;
+        return arrival.end;
+    }
+    virtual void count(hca_census& /*census*/) {}
 };
 
 }  // namespace softhca

@@ -131,8 +131,9 @@ public:
     explicit WorkQueues(env_qp* owner) : owner_(owner) {}
 
     virtual Fetched fetch_send(SendRequest& request, SendPayload payload) = 0;
-    // Each fetched send comes back once, signalled or not, in its queue's order and under its CQ's lock. A failed QP
-    // fetches all the sends and receives that are posted, and returns them as HCA_FLUSHED.
+    // Each fetched send comes back once, signalled or not, in its queue's order unless the transport has none, and
+    // under its CQ's lock. A failed QP fetches all the sends and receives that are posted, and returns them as
+    // HCA_FLUSHED.
     virtual Published complete_send(const Completion& completion) = 0;
     // The QP is in the error state and has returned every request. This can come again after later posts.
     virtual void flushed() {}

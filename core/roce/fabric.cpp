@@ -36,40 +36,65 @@ constexpr u32 kQpnOffset = 4;
     return qpn == kGsiQpn && negotiates ? Negotiation::steer(bytes, offset, length) : qpn;
 }
 
+class Roce final : public Fabric {
+public:
+    Roce(const hca_device_config& config, Operations peer_operations, AddressTable& addresses)
+        : device_(config, peer_operations, addresses)
+    {
+    }
+
+    const QpType* find(u32 type) const override
+    {
+        for (const QpType& candidate : kTypes) {
+            if (candidate.type == type)
+                return &candidate;
+        }
+        return nullptr;
+    }
+
+    Result<Owned<Transport>> make_transport(const QpParts& qp) override
+    {
+        const QpType& type = qp.state.type();
+        return (!type.connected() ? make_ud : type.type == HCA_QP_UC ? make_uc : make_rc)(qp, device_);
+    }
+
+    Result<Owned<Preparation>> prepare(const QpType& type, const hca_qp_attr& attr, u32 mask) override
+    {
+        if (type.type == HCA_QP_RC || type.xrc())
+            return prepare_rc(device_, attr, mask);
+        return Owned<Preparation>{};
+    }
+
+    void set_mtu(u32 mtu) override { device_.set_mtu(mtu); }
+
+    // Reads just enough of each packet of a train to see where the packets for one QP end. A negotiation MAD goes to
+    // the QP that it concerns, and not to QP1.
+    u32 steer(const hca_arrival& arrival, u32& qpn) const override
+    {
+        ArrivalBytes bytes{arrival};
+        const bool negotiates = device_.config().tid;
+        qpn = qpn_at(arrival, bytes, arrival.begin, negotiates);
+        u32 offset = arrival.begin + arrival.packet_bytes;
+        while (offset < arrival.end && qpn_at(arrival, bytes, offset, negotiates) == qpn)
+            offset += arrival.packet_bytes;
+        return min(offset, arrival.end);
+    }
+
+    void count(hca_census& census) override
+    {
+        census.tid_flows = device_.peers().flows_in_use();
+        census.held_bytes = device_.peers().held_bytes();
+    }
+
+private:
+    Device device_;
+};
+
 }  // namespace
 
-const QpType* Fabric::find(u32 type) const
+Result<Owned<Fabric>> make_fabric(const hca_device_config& config, Operations peer_operations, AddressTable& addresses)
 {
-    for (const QpType& candidate : kTypes) {
-        if (candidate.type == type)
-            return &candidate;
-    }
-    return nullptr;
-}
-
-Result<Owned<Transport>> Fabric::make_transport(const QpParts& qp)
-{
-    const QpType& type = qp.state.type();
-    return (!type.connected() ? make_ud : type.type == HCA_QP_UC ? make_uc : make_rc)(qp, *this);
-}
-
-Result<Owned<Preparation>> Fabric::prepare(const QpType& type, const hca_qp_attr& attr, u32 mask)
-{
-    if (type.type == HCA_QP_RC || type.xrc())
-        return prepare_rc(*this, attr, mask);
-    return Owned<Preparation>{};
-}
-
-// Reads just enough of each packet of a train to see where the packets for one QP end.
-u32 Fabric::steer(const hca_arrival& arrival, u32& qpn) const
-{
-    ArrivalBytes bytes{arrival};
-    const bool negotiates = config().tid;
-    qpn = qpn_at(arrival, bytes, arrival.begin, negotiates);
-    u32 offset = arrival.begin + arrival.packet_bytes;
-    while (offset < arrival.end && qpn_at(arrival, bytes, offset, negotiates) == qpn)
-        offset += arrival.packet_bytes;
-    return min(offset, arrival.end);
+    return make<Roce>(config, peer_operations, addresses);
 }
 
 }  // namespace softhca::roce

@@ -2,20 +2,12 @@
 // RoCEv2 as a device's family of transports.
 #pragma once
 
+#include "core/qp/address_table.h"
 #include "core/qp/transport.h"
-#include "core/roce/port/device.h"
 
 namespace softhca::roce {
 
-class Fabric final : public softhca::Fabric, public Device {
-public:
-    using Device::Device;
-
-    const QpType* find(u32 type) const override;
-    Result<Owned<Transport>> make_transport(const QpParts& qp) override;
-    Result<Owned<Preparation>> prepare(const QpType& type, const hca_qp_attr& attr, u32 mask) override;
-    // See hca_steer(). A negotiation MAD goes to the QP that it concerns, and not to QP1.
-    u32 steer(const hca_arrival& arrival, u32& qpn) const;
-};
+// `peer_operations` are those that a peer may ask of an RC QP. It may sleep.
+Result<Owned<Fabric>> make_fabric(const hca_device_config& config, Operations peer_operations, AddressTable& addresses);
 
 }  // namespace softhca::roce

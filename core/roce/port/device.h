@@ -5,16 +5,16 @@
 #include <atomic>
 
 #include "core/api.h"
+#include "core/qp/address_table.h"
 #include "core/queue/work_request.h"
 #include "core/roce/path/peer.h"
-#include "core/roce/port/address_table.h"
 
 namespace softhca::roce {
 
 class Device : Immovable {
 public:
-    Device(const hca_device_config& config, Operations peer_operations)
-        : config_(config), peer_operations_(peer_operations), peers_(config.tid_flows)
+    Device(const hca_device_config& config, Operations peer_operations, AddressTable& addresses)
+        : config_(config), peer_operations_(peer_operations), addresses_(addresses), peers_(config.tid_flows)
     {
     }
 
@@ -32,8 +32,8 @@ public:
 private:
     const hca_device_config config_;
     const Operations peer_operations_;
+    AddressTable& addresses_;
     std::atomic<u32> mtu_ = 1024;
-    AddressTable addresses_;
     PeerTable peers_;
 };
 

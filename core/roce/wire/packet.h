@@ -10,7 +10,6 @@
 
 namespace softhca {
 
-constexpr u32 kGsiQpn = 1;
 constexpr u32 kGsiQkey = 0x8001'0000;
 constexpr u16 kDefaultPkey = 0xffff;
 // A full payload under the longest headers, with room to spare.

@@ -159,8 +159,8 @@ private:
 
 // Its QPs take the same attributes as RoCE's.
 struct ToyFabric final : Fabric {
-    explicit ToyFabric(sim::Host& owner) : host(owner) {}
-    const QpType* find(u32 type) const override { return host.device->roce.find(type); }
+    explicit ToyFabric(sim::Host& owner) : host(owner), roce(std::move(owner.device->fabric)) {}
+    const QpType* find(u32 type) const override { return roce->find(type); }
     Result<Owned<Transport>> make_transport(const QpParts& qp) override
     {
         ++toys_made;
@@ -168,19 +168,18 @@ struct ToyFabric final : Fabric {
     }
 
     sim::Host& host;
+    Owned<Fabric> roce;
 };
 
 class ToyEnvironment : public testing::Environment {
     void SetUp() override
     {
-        sim::Host::on_creation = [this](sim::Host& host) {
+        sim::Host::on_creation = [](sim::Host& host) {
             hosts[host.address()] = &host;
-            host.device->fabric = &fabrics_.emplace_back(host);
+            host.device->fabric = make<ToyFabric>(host).take();
         };
     }
     void TearDown() override { EXPECT_NE(toys_made, 0U); }
-
-    std::deque<ToyFabric> fabrics_;
 };
 
 const auto* const kEnvironment =

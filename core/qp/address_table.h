@@ -7,7 +7,7 @@
 #include "core/limits.h"
 #include "core/memory/region.h"
 
-namespace softhca::roce {
+namespace softhca {
 
 struct Address {
     hca_av av;
@@ -46,4 +46,4 @@ private:
     Directory<const Address, kAhNumberEnd> directory_;
 };
 
-}  // namespace softhca::roce
+}  // namespace softhca

@@ -38,4 +38,4 @@ def test_requests_are_flushed_before_their_device_goes(guest, connect, link_type
     poller = cases.start(pair, "abuse", "only_polls_while_its_device_goes")
     poller.wait_for("ready")
     guest.run(f"rdma link del {pair.client.device}")
-    assert "passed" in poller.wait().stdout
+    cases.finish(poller)

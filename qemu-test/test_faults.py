@@ -49,8 +49,7 @@ def test_events(connect):
     watch = pair.server.start(f"stdbuf -oL ibv_asyncwatch -d {pair.server.device}")
     watch.wait_for("async event FD")
     owner = cases.start(pair, "abuse", "reports_events")
-    owner.wait_for(r"ready \d+")
-    qpn = owner.so_far().stdout.split()[1]
+    qpn = owner.wait_for(r"ready (\d+)\n")[1]
     for command, observer, event in ((f"qp-fatal qp={qpn}", owner, "local work queue catastrophic error"),
                                      (f"cq-error qp={qpn}", owner, "CQ error"),
                                      ("port-down", watch, "IBV_EVENT_PORT_ERR"),
@@ -59,7 +58,7 @@ def test_events(connect):
         assert event not in observer.so_far().stdout
         inject(pair.server, f"raise {command}")
         observer.wait_for(event)
-    owner.wait()
+    cases.finish(owner)
 
 
 @pytest.mark.parametrize("link_type", quick(1, LINK_TYPES))

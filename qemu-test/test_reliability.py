@@ -39,7 +39,7 @@ def test_a_stopped_process_does_not_delay_removal(guest, connect, link_type, rem
     unloading = guest.run("rmmod softhca", check=False)
     assert unloading.status == 0 or "in use" in unloading.stderr
     holder.signal(18)
-    assert "passed" in holder.wait().stdout
+    cases.finish(holder)
 
 
 @pytest.mark.machine(memory_mib=8192)

@@ -58,4 +58,4 @@ def test_advice_that_waits_delays_no_removal_and_no_namespace(guest, connect):
     for name in ("first", "second"):
         guest.run(f"ip netns add {name}; ip link add {name} type veth peer name end netns {name}; ip netns del {name}")
         guest.wait_until(f"[ ! -d /sys/class/net/{name} ]", timeout=10)
-    advising.wait()
+    cases.finish(advising)

@@ -3,21 +3,11 @@
 
 import pytest
 
-from rig import nvme
+from rig import cases, nvme
 from rig.selection import quick
 from test_traffic import move_bulk_data, pingpong, rping
 
 T4 = "softhca-t4"
-
-
-@pytest.fixture
-def scenarios(program):
-    """Runs scenarios of programs/t4_provider.cpp on a pair whose server is the t4 device."""
-    def run(pair, *names):
-        ends = " ".join(f"{end.device} {end.gid_index()}" for end in pair.ends)
-        for name in names:
-            assert f"{name} passed" in pair.server.run(f"{program('t4_provider')} {name} {ends}", timeout=120).stdout
-    return run
 
 
 @pytest.mark.kernels("6.12", full=["6.1", "testing"])
@@ -39,21 +29,21 @@ def test_other_devices_interoperate(connect, peer):
     rping(pair)
 
 
-def test_rings_wrap_and_flush(connect, scenarios):
-    scenarios(connect(T4, one_namespace=True), "wraps", "shared_cq_flush", "errors", "srq_out_of_order")
+def test_rings_wrap_and_flush(connect):
+    cases.run(connect(T4, one_namespace=True), "t4_provider", "wraps", "shared_cq_flush", "errors", "srq_out_of_order")
 
 
-def test_the_deepest_queue_fills(connect, scenarios):
-    scenarios(connect(T4, one_namespace=True), "deepest_queue")
+def test_the_deepest_queue_fills(connect):
+    cases.run(connect(T4, one_namespace=True), "t4_provider", "deepest_queue")
 
 
-def test_what_t4_cannot_express_is_refused(connect, scenarios):
-    scenarios(connect(T4, "softhca", one_namespace=True), "refusals")
+def test_what_t4_cannot_express_is_refused(connect):
+    cases.run(connect(T4, "softhca", one_namespace=True), "t4_provider", "refusals")
 
 
 @pytest.mark.kernels("debug")
-def test_garbage_fails_only_its_qp(connect, scenarios):
-    scenarios(connect(T4, one_namespace=True), "garbage")
+def test_garbage_fails_only_its_qp(connect):
+    cases.run(connect(T4, one_namespace=True), "t4_provider", "garbage")
 
 
 def test_nvme_survives_the_real_driver_coming_and_going(guest, connect):

@@ -4,7 +4,7 @@
 CPPFLAGS := -I$(abspath ../..) -I$(CURDIR) -MMD -MP
 CFLAGS := -std=gnu17 -O1 -g1 -pthread -Wall -Wextra -Wno-missing-field-initializers
 CXXFLAGS := -std=c++20 $(filter-out -std=%,$(CFLAGS))
-LDLIBS := -Wl,--as-needed -lrdmacm -lmlx5 -libverbs
+LDLIBS := -Wl,--as-needed -lrdmacm -lmlx5 -libverbs -lgtest
 SUPPORT := $(patsubst %.cpp,$(O)/%.o,$(wildcard support/*.cpp))
 
 .SECONDARY: $(SUPPORT)

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 // Drives a t4 device through the stock cxgb4 provider, in ways that the stock programs do not.
-//
-// usage: t4_provider SCENARIO DEVICE GID_INDEX PEER_DEVICE PEER_GID_INDEX
+// The server is that device.
 #include <algorithm>
 #include <fstream>
-#include <map>
 #include <random>
 #include <set>
 #include <string>
@@ -35,8 +33,10 @@ void check_works(Side& t4, Side& peer, const Link& link)
 }
 
 // Each round leaves the rings at another offset, so WQEs of every length come to straddle their ends.
-void wraps(Side& t4, Side& peer)
+CASE(wraps)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     const Link link{t4, t4.create_cq(8), peer, 6};
     for (uint32_t round = 0; round < 600; ++round) {
         const uint32_t bytes = 1 + round * 13 % 280;
@@ -73,8 +73,10 @@ void wraps(Side& t4, Side& peer)
 }
 
 // One chain fills the deepest queue with the longest WQEs, which is as far as the provider's 16-bit indices go.
-void deepest_queue(Side& t4, Side& peer)
+CASE(deepest_queue)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     const uint32_t depth = t4.attributes().max_qp_wr;
     const Link link{t4, t4.create_cq(t4.attributes().max_cqe), peer, depth};
     ibv_sge sge = t4.sge(0, 280);
@@ -95,8 +97,10 @@ void deepest_queue(Side& t4, Side& peer)
     CHECK(peer.matches(0, t4, 2, 280));
 }
 
-void shared_cq_flush(Side& t4, Side& peer)
+CASE(shared_cq_flush)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     ibv_cq* cq = t4.create_cq(64);
     const Link failing{t4, cq, peer};
     const Link healthy{t4, cq, peer};
@@ -131,8 +135,10 @@ void shared_cq_flush(Side& t4, Side& peer)
     check_works(t4, peer, healthy);
 }
 
-void errors(Side& t4, Side& peer)
+CASE(errors)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     const auto outcome = [&](ibv_send_wr wr, ibv_sge sge) {
         const Link link{t4, t4.create_cq(8), peer};
         post(link.qp, wr, {sge});
@@ -152,8 +158,10 @@ void errors(Side& t4, Side& peer)
 }
 
 // The peer must be able to post what T4 cannot.
-void refusals(Side& t4, Side& peer)
+CASE(refusals)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     const ibv_device_attr device = t4.attributes();
     CHECK(device.atomic_cap == IBV_ATOMIC_NONE && device.max_mw == 0 && device.max_mcast_grp == 0);
     CHECK(device.max_ah == 0);
@@ -179,8 +187,10 @@ void refusals(Side& t4, Side& peer)
 }
 
 // Two QPs share an SRQ, and the later message is polled first, so the provider defers the next post.
-void srq_out_of_order(Side& t4, Side& peer)
+CASE(srq_out_of_order)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     ibv_srq_init_attr wanted{.attr = {.max_wr = 4, .max_sge = 1}};
     ibv_srq* srq = ibv_create_srq(t4.pd, &wanted);
     CHECK(srq != nullptr);
@@ -238,8 +248,10 @@ void ring_doorbell(ibv_qp* qp, ibv_qp_attr_mask which, uint32_t slots)
     CHECK(error == 0 || error == EINVAL);
 }
 
-void garbage(Side& t4, Side& peer)
+CASE(garbage)
 {
+    Side t4{devices.server};
+    Side peer{devices.client};
     ibv_cq* cq = t4.create_cq(64);
     const Link healthy{t4, cq, peer};
 
@@ -284,14 +296,5 @@ void garbage(Side& t4, Side& peer)
 
 int main(int argc, char** argv)
 {
-    const std::map<std::string, void (*)(Side&, Side&)> scenarios = {
-        {"wraps", wraps},     {"deepest_queue", deepest_queue}, {"shared_cq_flush", shared_cq_flush},
-        {"errors", errors},   {"refusals", refusals},           {"srq_out_of_order", srq_out_of_order},
-        {"garbage", garbage},
-    };
-    CHECK(argc == 6 && scenarios.contains(argv[1]));
-    Side t4{argv[2], std::stoi(argv[3])};
-    Side peer{argv[4], std::stoi(argv[5])};
-    scenarios.at(argv[1])(t4, peer);
-    printf("%s passed\n", argv[1]);
+    return support::run_cases(argc, argv);
 }

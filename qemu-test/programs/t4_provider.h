@@ -5,13 +5,12 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
-#include <err.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <sched.h>
 #include <vector>
 
-#define CHECK(...) ((__VA_ARGS__) ? void() : errx(1, "line %d: %s", __LINE__, #__VA_ARGS__))
+#include "support/cases.h"
 
 constexpr uint32_t kRegionBytes = 8192;
 constexpr int kAccess =
@@ -20,17 +19,13 @@ constexpr std::chrono::milliseconds kPatience{60'000};
 
 // An open device, with one region.
 struct Side {
-    Side(const char* name, int index) : gid_index(static_cast<uint8_t>(index)), bytes(kRegionBytes)
+    explicit Side(const support::Device& device)
+        : context(device.context()), pd(device.pd()), gid(device.gid()),
+          gid_index(static_cast<uint8_t>(device.gid_index())), bytes(kRegionBytes)
     {
-        for (ibv_device** device = ibv_get_device_list(nullptr); device != nullptr && *device != nullptr; ++device) {
-            if (strcmp(ibv_get_device_name(*device), name) == 0)
-                context = ibv_open_device(*device);
-        }
-        CHECK(context != nullptr && ibv_query_gid(context, 1, index, &gid) == 0);
         for (uint8_t& byte : bytes)
             byte = static_cast<uint8_t>(random());
-        pd = ibv_alloc_pd(context);
-        CHECK(pd != nullptr && (region = ibv_reg_mr(pd, bytes.data(), bytes.size(), kAccess)) != nullptr);
+        region = support::must(ibv_reg_mr(pd, bytes.data(), bytes.size(), kAccess));
     }
 
     ibv_device_attr attributes() const
@@ -108,10 +103,10 @@ struct Side {
         return memcmp(&bytes[offset], &other.bytes[other_offset], length) == 0;
     }
 
-    ibv_context* context = nullptr;
-    ibv_pd* pd = nullptr;
+    ibv_context* context;
+    ibv_pd* pd;
     ibv_mr* region = nullptr;
-    ibv_gid gid{};
+    ibv_gid gid;
     uint8_t gid_index;
     std::vector<uint8_t> bytes;
 };

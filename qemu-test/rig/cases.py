@@ -17,13 +17,20 @@ def names(program: str) -> list[str]:
 def start(pair: Pair, program: str, *cases: str, ipv6: bool = False, prefix: str = "") -> Process:
     """Starts one process, in the server's namespace, that opens both of the pair's devices. `prefix` is shell text."""
     ends = " ".join(f"{end.device} {end.gid_index(ipv6)}" for end in pair.ends)
-    return pair.server.start(f"{prefix} {artifacts.program(program)} {ends} {' '.join(cases)}")
+    chosen = ":".join(f"case.{name}" for name in cases)
+    return pair.server.start(f"{prefix} {artifacts.program(program)} {ends} --gtest_filter={chosen}")
+
+
+def finish(process: Process, timeout: float = 60) -> str:
+    """Returns the output of what `start` gave. Raises unless each case passed: GoogleTest ignores a wrong name."""
+    __tracebackhide__ = True
+    output = process.wait(timeout).stdout
+    passed = re.findall(r"^\[ +OK \] (\S+)", output, re.MULTILINE)
+    assert sorted(passed) == sorted(process.command.rpartition("=")[2].split(":")), output
+    return output
 
 
 def run(pair: Pair, program: str, *cases: str, ipv6: bool = False, prefix: str = "", timeout: float = 120) -> str:
-    """Runs those cases, or else all of them, and returns the output. Raises unless each one passes."""
+    """Runs those cases, or else all of them, in the source's order."""
     __tracebackhide__ = True
-    chosen = cases or names(program)
-    output = start(pair, program, *chosen, ipv6=ipv6, prefix=prefix).wait(timeout).stdout
-    assert re.findall(r"^(\w+) passed$", output, re.MULTILINE) == list(chosen), output
-    return output
+    return finish(start(pair, program, *(cases or names(program)), ipv6=ipv6, prefix=prefix), timeout)

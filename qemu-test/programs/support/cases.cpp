@@ -1,32 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-// Keeps the list of cases, and runs those that the command line names.
+// Makes each case a test of GoogleTest's. Only this file includes its header, which is slow to compile.
 #include "support/cases.h"
 
+#include <gtest/gtest.h>
+
 #include <cstdio>
-#include <map>
 
 namespace support {
 namespace {
 
-auto& cases()
-{
-    static std::map<std::string, void (*)(const Devices&)> by_name;
-    return by_name;
-}
+char** arguments;
 
-bool run_case(const char* name, char** argv)
-{
-    try {
-        if (!cases().contains(name))
-            fail("there is no such case");
-        cases()[name]({{argv[1], std::stoi(argv[2])}, {argv[3], std::stoi(argv[4])}});
-    } catch (const std::exception& failure) {
-        std::printf("%s FAILED: %s\n", name, failure.what());
-        return false;
+class Case : public testing::Test {
+public:
+    explicit Case(void (*body)(const Devices&)) : body_(body) {}
+
+private:
+    void TestBody() override
+    {
+        body_({{arguments[1], std::stoi(arguments[2])}, {arguments[3], std::stoi(arguments[4])}});
     }
-    std::printf("%s passed\n", name);
-    return true;
-}
+
+    void (*body_)(const Devices&);
+};
 
 }  // namespace
 
@@ -36,25 +32,23 @@ Link::Link(const Devices& devices, const QpOptions& for_server, const QpOptions&
     connect(server, client);
 }
 
-bool add_case(const char* name, void (*body)(const Devices&))
+bool add_case(const char* name, void (*body)(const Devices&), Where where)
 {
-    return cases().emplace(name, body).second;
+    return testing::RegisterTest("case", name, nullptr, nullptr, where.file, where.line,
+                                 [body] { return new Case{body}; });
 }
 
 int run_cases(int argc, char** argv)
 {
-    constexpr int kFirstCase = 5;
-    if (argc <= kFirstCase) {
-        std::fprintf(stderr, "usage: %s SERVER_DEVICE GID_INDEX CLIENT_DEVICE GID_INDEX CASE...\n", argv[0]);
-        for (const auto& [name, body] : cases())
-            std::fprintf(stderr, "  %s\n", name.c_str());
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    testing::InitGoogleTest(&argc, argv);
+    if (argc != 5) {
+        std::fprintf(stderr, "usage: %s SERVER_DEVICE GID_INDEX CLIENT_DEVICE GID_INDEX [--gtest_OPTION...]\n",
+                     argv[0]);
         return 2;
     }
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    bool passed = true;
-    for (int i = kFirstCase; i < argc; ++i)
-        passed &= run_case(argv[i], argv);
-    return passed ? 0 : 1;
+    arguments = argv;
+    return RUN_ALL_TESTS();
 }
 
 }  // namespace support

@@ -21,15 +21,14 @@ struct Link {
     Qp client;
 };
 
-bool add_case(const char* name, void (*body)(const Devices&));
+bool add_case(const char* name, void (*body)(const Devices&), Where where = Where::current());
 
-// The whole of main(), for `PROGRAM SERVER_DEVICE GID_INDEX CLIENT_DEVICE GID_INDEX CASE...`.
-// Prints "NAME passed" or "NAME FAILED: why" for each case.
+// The whole of main(), for `PROGRAM SERVER_DEVICE GID_INDEX CLIENT_DEVICE GID_INDEX`, with GoogleTest's options.
 int run_cases(int argc, char** argv);
 
 }  // namespace support
 
-// Starts a function whose parameter is `devices`.
+// Starts the test case.NAME, whose parameter is `devices`.
 #define CASE(name)                                                                                                     \
     static void name(const support::Devices&);                                                                         \
     [[maybe_unused]] static const bool name##_added = support::add_case(#name, name);                                  \

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// Checks that end the current case, with a message that says where and why.
+// Checks that end the current case, with a message that says where and why. They throw, since GoogleTest's ASSERT
+// leaves only the function that it is in, and cannot be used in one that returns a value.
 #pragma once
 
 #include <cerrno>
@@ -44,5 +45,5 @@ bool eventually(const std::function<bool()>& condition, Duration limit = kPatien
 
 }  // namespace support
 
-#define CHECK(condition) ((condition) ? void() : support::fail("not true: " #condition))
+#define CHECK(...) ((__VA_ARGS__) ? void() : support::fail("not true: " #__VA_ARGS__))
 #define CHECK_EQ(actual, expected) support::check_equal((actual), (expected), #actual " == " #expected)

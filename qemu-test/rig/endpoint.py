@@ -77,7 +77,8 @@ class Endpoint:
             self.wait_until(f"ip -6 address show dev {self.netdev} scope link -tentative | grep -q fe80")
         address = ipaddress.IPv6Address(self.ipv6 if ipv6 else f"::ffff:{self.ipv4}")
         gid = address.packed.hex(":", 2)
-        found = self.wait_until(f"grep -slx {gid} /sys/class/infiniband/{self.device}/ports/1/gids/? | grep .")
+        search = f"grep -slx {gid} /sys/class/infiniband/{self.device}/ports/1/gids/?"
+        found = self.guest.chore(f"until {search} | grep .; do usleep 50000; done").wait(20)
         return int(found.stdout.split()[0].rpartition("/")[2])
 
     def counters(self) -> dict[str, int]:
@@ -91,6 +92,10 @@ class Endpoint:
         return {name: int(value) for name, _, value in (line.partition(":") for line in lines.split())}
 
     def listeners(self) -> int:
-        """Counts the listening TCP sockets and rdma_cm identifiers that this end can see."""
-        tables = self.run("ss -Htl; rdma resource show cm_id").stdout
+        """Counts the listening TCP sockets and rdma_cm identifiers that this end can see.
+
+        Every server waits for this, and under emulation `ip netns exec` and `ss` take longer than many servers' work.
+        """
+        enter = f"nsenter -n/run/netns/{self.namespace}" if self.namespace else ""
+        tables = self.guest.chore(f"{enter} netstat -ltn; {enter} rdma resource show cm_id").wait().stdout
         return tables.count("LISTEN")

@@ -23,7 +23,10 @@ def objects(guest):
 
 
 def assert_no_leak(guest):
-    """kmemleak reports an object once two scans agree on it."""
+    """kmemleak reports an object once two scans agree on it.
+
+    A short form leaves this to a later test in its guest. A long one cannot, since its run may be resumed in another.
+    """
     report = guest.run("rmmod softhca; cd /sys/kernel/debug; echo scan >kmemleak; sleep 5; echo scan >kmemleak;"
                        "cat kmemleak", timeout=300).stdout
     assert report == ""
@@ -35,15 +38,11 @@ def abuse(guest, pair, rounds, *names):
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
 
 
-def assert_no_leak_after(guest, link_type):
-    """A scan finds the leaks of earlier tests too, so the last format's does for all."""
-    if link_type == LINK_TYPES[-1]:
-        assert_no_leak(guest)
-
-
 @amounts(("softhca-t4", 2), 200)
 def test_kills(guest, connect, link_type, rounds):
     abuse(guest, connect(link_type), rounds, "killed_in_mid_transfer")
+    if rounds > 2:
+        assert_no_leak(guest)
 
 
 @amounts(("softhca-irdma", 1), 60)
@@ -51,7 +50,7 @@ def test_races_and_scribbling(guest, connect, link_type, rounds):
     abuse(guest, connect(link_type), rounds, "destroy_races_with_traffic", "no_byte_is_touched_after_deregistration",
           "rings_are_scribbled_on")
     if rounds > 1:
-        assert_no_leak_after(guest, link_type)
+        assert_no_leak(guest)
 
 
 def test_new_rings_hold_nothing_old(guest, connect):
@@ -84,7 +83,7 @@ def test_allocations_may_fail(guest, connect, link_type, case):
     let_allocations_fail(guest)
     abuse(guest, connect(link_type), 1, case)
     if case == "every_allocation_may_fail":
-        assert_no_leak_after(guest, link_type)
+        assert_no_leak(guest)
 
 
 def cycle(pair, rounds, removal):
@@ -109,7 +108,7 @@ def cycle(pair, rounds, removal):
 def test_links_come_and_go_under_traffic(guest, connect, link_type, rounds):
     cycle(connect(link_type, one_namespace=True), rounds, "missing=hca$((ROUND % 2)); echo link del $missing")
     if rounds > 1:
-        assert_no_leak_after(guest, link_type)
+        assert_no_leak(guest)
 
 
 @amounts(("softhca", 10), 2000)
@@ -122,7 +121,7 @@ def test_rdma_cm_connections(guest, connect, link_type, rounds):
             assert "return status 0" in result.stdout
     guest.wait_until(f"[ \"$(cat /sys/kernel/debug/softhca/*/objects)\" = '{before.strip()}' ]")
     if rounds > 10:
-        assert_no_leak_after(guest, link_type)
+        assert_no_leak(guest)
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.stress)])

@@ -54,6 +54,8 @@ def test_two_guests(boot, kernel, nic, driver):
         with plug:
             lab = Lab(boot(Machine(kernel, nic=nic), plug))
         lab.guest.run(f"modprobe {driver}; echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad")
+        if driver == "e1000":  # It drops what does not fit its ring, and 256 frames are less than a window.
+            lab.guest.run("ethtool -G eth0 rx 4096")
         sides.append(lab.side(number, None, "eth0"))
     check(Topology(*sides))
 

@@ -49,6 +49,17 @@ def seconds_charged(guest):
     return int(guest.run(f"grep usage_usec {GROUP}/cpu.stat").stdout.split()[1]) / 1e6
 
 
+def threads_in(guest):
+    """The cgroup and the nice value of each thread that works for a process."""
+    listing = guest.run("ps -eo comm=,nice=,cgroup:40= | awk '/^softhca.u/ { print $3, $2 }'").stdout
+    return {(cgroup, int(nice)) for cgroup, nice in map(str.split, listing.splitlines())}
+
+
+def set_frozen(guest, frozen):
+    guest.run(f"echo {frozen} >{GROUP}/cgroup.freeze")
+    guest.wait_until(f"grep -q 'frozen {frozen}' {GROUP}/cgroup.events")
+
+
 @pytest.mark.parametrize("link_type", LINK_TYPES)
 def test_neighbours_keep_a_third(connect, link_type):
     pair = connect(link_type)
@@ -84,6 +95,32 @@ def test_the_cgroup_can_be_frozen_and_removed(guest, connect):
     start_hog(pair).stop()
     guest.wait_until(f"grep -q 'populated 0' {GROUP}/cgroup.events")
     start_hog(pair)
-    guest.run(f"echo 1 >{GROUP}/cgroup.freeze")
-    guest.wait_until(f"grep -q 'frozen 1' {GROUP}/cgroup.events")
-    guest.run(f"echo 0 >{GROUP}/cgroup.freeze")
+    set_frozen(guest, 1)
+    set_frozen(guest, 0)
+
+
+@pytest.mark.kernels("6.12", "debug", full=["6.1", "backports"])
+def test_the_work_is_charged_again_after_a_thaw(guest, connect):
+    make_group(guest, "cpu")
+    start_hog(connect())
+    for _ in range(2):
+        set_frozen(guest, 1)
+        set_frozen(guest, 0)
+        guest.wait_until("! ps -eo comm=,cgroup:40= | grep '^softhca.u' | grep -qv /hog", timeout=10)
+        before = seconds_charged(guest)
+        guest.run("sleep 1")
+        assert seconds_charged(guest) - before > 0.3
+
+
+@pytest.mark.kernels("6.12", "debug")
+def test_work_that_no_cgroup_pays_for_gets_only_spare_time(guest, connect):
+    make_group(guest, "cpu")
+    pair = connect()
+    hog = start_hog(pair)
+    set_frozen(guest, 1)
+    assert min(shares_beside(pair)) > 70
+    assert threads_in(guest) == {("-", 19)}
+    # The cgroup can go while the threads are away from it.
+    guest.run(f"for pid in $(cat {GROUP}/cgroup.procs); do echo $pid >/sys/fs/cgroup/cgroup.procs; done")
+    guest.run(f"echo 0 >{GROUP}/cgroup.freeze; rmdir {GROUP}; mkdir {GROUP}; sleep 2")
+    assert hog.running and threads_in(guest) == {("-", 19)}

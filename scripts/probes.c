@@ -47,6 +47,7 @@ PROBE(RESIZE_USER_CQ, ops.resize_user_cq)
 PROBE(ROCE_DEL_ALL_NETDEV_GIDS, roce_del_all_netdev_gids)
 PROBE(SKB_FRAGS_READABLE, skb_frags_readable)
 PROBE(SYSTEM_DFL_WQ, system_dfl_wq)
+PROBE(TASK_FUTEX, &current->futex)
 PROBE(UDP_TUNNEL_RELEASE_SK, HAS_TYPE(udp_tunnel_sock_release, void (struct sock *)))
 PROBE(UDP_TUNNEL_SETUP_SK, HAS_TYPE(setup_udp_tunnel_sock, void (struct net *, struct sock *,
 								 struct udp_tunnel_sock_cfg *)))

@@ -99,17 +99,13 @@ static inline bool softhca_same_cgroups(struct task_struct *one, struct task_str
 #endif
 }
 
-static inline bool softhca_cgroup_is_freezing(void)
-{
-	bool freezing = false;
-
-#ifdef CONFIG_CGROUPS
-	rcu_read_lock();
-	freezing = test_bit(CGRP_FREEZE, &task_dfl_cgroup(current)->flags);
-	rcu_read_unlock();
+#if !defined(CONFIG_FUTEX)
+#define softhca_exit_mutex(task) NULL
+#elif defined(HAVE_TASK_FUTEX)
+#define softhca_exit_mutex(task) (&(task)->futex.exit_mutex)
+#else
+#define softhca_exit_mutex(task) (&(task)->futex_exit_mutex)
 #endif
-	return freezing;
-}
 
 /* ---- The network ---- */
 

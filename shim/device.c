@@ -17,8 +17,6 @@
 #include "shim/paging/paging.h"
 #include "shim/verbs/verbs.h"
 
-static struct workqueue_struct *removals;
-
 /* Unregistering is idempotent, and waits for anyone else who is doing it. */
 static void device_remove(struct work_struct *work)
 {
@@ -32,14 +30,14 @@ static void device_remove(struct work_struct *work)
 static void device_remove_soon(struct softhca_device *dev)
 {
 	get_device(&dev->ibdev.dev);
-	if (!queue_work(removals, &dev->removal))
+	if (!queue_work(softhca_wq[WQ_OF_REMOVALS], &dev->removal))
 		put_device(&dev->ibdev.dev);
 }
 
 /* Its netdevs have gone, but the devices that were on them may not have closed their sockets yet. */
 static void namespace_exit(struct list_head *nets)
 {
-	flush_workqueue(removals);
+	flush_workqueue(softhca_wq[WQ_OF_REMOVALS]);
 }
 
 static struct pernet_operations namespace_ops = { .exit_batch = namespace_exit };
@@ -261,23 +259,13 @@ static struct notifier_block netdev_notifier = { .notifier_call = netdev_event }
 
 int softhca_devices_init(void)
 {
-	int err;
+	int err = register_pernet_subsys(&namespace_ops);
 
-	removals = alloc_workqueue("softhca_removal", WQ_UNBOUND, 0);
-	if (!removals)
-		return -ENOMEM;
-	err = register_pernet_subsys(&namespace_ops);
 	if (err)
-		goto destroy_queue;
+		return err;
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
-		goto forget_namespaces;
-	return 0;
-
-forget_namespaces:
-	unregister_pernet_subsys(&namespace_ops);
-destroy_queue:
-	destroy_workqueue(removals);
+		unregister_pernet_subsys(&namespace_ops);
 	return err;
 }
 
@@ -289,9 +277,9 @@ void softhca_devices_exit(void)
 	softhca_for_each_device(dev)
 		device_remove_soon(dev);
 	rtnl_unlock();
-	flush_workqueue(removals);
+	flush_workqueue(softhca_wq[WQ_OF_REMOVALS]);
 
 	unregister_netdevice_notifier(&netdev_notifier);
 	unregister_pernet_subsys(&namespace_ops);
-	destroy_workqueue(removals);
+	drain_workqueue(softhca_wq[WQ_OF_REMOVALS]);
 }

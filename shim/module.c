@@ -8,7 +8,6 @@
 #include "core/strict/api.h"
 #include "shim/inspect/inspect.h"
 #include "shim/net/net.h"
-#include "shim/paging/paging.h"
 
 static bool gso = true;
 module_param(gso, bool, 0644);
@@ -140,10 +139,8 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
-	{ .init = softhca_threads_init, .exit = softhca_threads_exit },
 	{ .init = softhca_gates_init, .exit = softhca_gates_exit },
-	{ .init = softhca_pagers_init, .exit = softhca_pagers_exit },
-	{ .init = softhca_doorbell_init, .exit = softhca_doorbell_exit },
+	{ .init = softhca_workqueues_init, .exit = softhca_workqueues_exit },
 	{ .exit = softhca_train_pages_exit },
 	{ .init = softhca_receivers_init, .exit = softhca_receivers_exit },
 	{ .init = softhca_sysfs_init, .exit = softhca_sysfs_exit },

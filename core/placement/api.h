@@ -17,7 +17,7 @@ enum {
     HCA_LONGEST_STALL_MS = 4,
     /* The priority of a thread that runs processes' QPs beside another task, which then gets over half of the CPU. */
     HCA_SHARING_NICE = 1,
-    /* How many of one address space's page jobs are served at once, and how many of those may be advice. */
+    /* How many of one address space's page faults are served at once, and how many pieces of its advice. */
     HCA_PAGE_WORKERS = 16,
     HCA_PREFETCH_WORKERS = 4,
     HCA_MOST_INBOX_BYTES = 8 << 20,

@@ -6,13 +6,11 @@
  * The scheduler does not tell a module who waits for a CPU. But even an outranked task gets a turn
  * now and then. So while the thread is in use, a timer samples who is running on its CPU.
  */
-#include "shim/exec/bystanders.h"
+#include "shim/exec/pool.h"
 
 #include <linux/hash.h>
 #include <linux/jiffies.h>
 #include <linux/sched.h>
-
-#include "shim/compat.h"
 
 /* No multiple of a tick, since turns begin at those. */
 #define SAMPLE_NS (1700 * NSEC_PER_USEC)
@@ -69,9 +67,4 @@ void softhca_lookout_init(struct softhca_lookout *lookout, const struct softhca_
 	hrtimer_setup(&lookout->timer, sample, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
 	lookout->served = served;
 	lookout->seen_at = jiffies - HZ;
-}
-
-void softhca_lookout_stop(struct softhca_lookout *lookout)
-{
-	hrtimer_cancel(&lookout->timer);
 }

@@ -25,8 +25,6 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
-#include "shim/exec/trapped.h"
-
 /* How long a poller that has a CPU to itself waits for more work. */
 #define DOORBELL_SPIN_NS (200 * NSEC_PER_USEC)
 /* How long one that shares its CPU leaves it to others between scans. */
@@ -46,8 +44,6 @@ struct softhca_doorbell {
 	struct hca_context *context;
 	struct address_space *mapping;
 };
-
-static struct workqueue_struct *doorbell_pollers;
 
 /*
  * Unmapping goes by offset, and reaches everyone who has the device open. The offset that a
@@ -117,7 +113,7 @@ static enum hrtimer_restart doorbell_wake(struct hrtimer *nap)
 {
 	struct softhca_doorbell *doorbell = container_of(nap, struct softhca_doorbell, nap);
 
-	queue_work(doorbell_pollers, &doorbell->poller);
+	queue_work(softhca_wq[WQ_OF_POLLERS], &doorbell->poller);
 	return HRTIMER_NORESTART;
 }
 
@@ -269,16 +265,4 @@ void softhca_doorbell_destroy(struct softhca_doorbell *doorbell)
 {
 	softhca_doorbell_stop(doorbell);
 	kref_put(&doorbell->users, doorbell_free);
-}
-
-/* Unbound, to find an idle CPU. High in priority, to get one at once when there is none. */
-int softhca_doorbell_init(void)
-{
-	doorbell_pollers = alloc_workqueue("softhca_doorbell", WQ_UNBOUND | WQ_HIGHPRI, 0);
-	return doorbell_pollers ? 0 : -ENOMEM;
-}
-
-void softhca_doorbell_exit(void)
-{
-	destroy_workqueue(doorbell_pollers);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The gate's lock, inbox, timer and lifetime. placement.c runs it in one context or another. */
-#include "shim/exec/gate.h"
+#include "shim/exec/exec.h"
 
 #include <linux/memcontrol.h>
 #include <linux/percpu.h>
@@ -11,9 +11,7 @@ struct scratch {
 	u8 bytes[HCA_SCRATCH_BYTES];
 } __aligned(64);
 
-struct workqueue_struct *softhca_bh_wq;
 static struct scratch __percpu *scratch;
-static struct workqueue_struct *releases;
 static struct kmem_cache *gates;
 static LLIST_HEAD(closed);
 
@@ -88,7 +86,7 @@ void env_receive_later(struct env_qp *gate, u32 begin)
 void env_qp_wake(struct env_qp *gate)
 {
 	if (likely(!test_bit(GATE_CLOSING, &gate->flags)))
-		queue_work(softhca_bh_wq, &gate->softirq_work);
+		queue_work(softhca_wq[WQ_OF_SOFTIRQS], &gate->softirq_work);
 }
 
 /* Most deadlines move away before they come, so the timer is only ever brought forward. */
@@ -295,15 +293,11 @@ void softhca_gate_free(struct env_qp *gate)
 	softhca_pool_leave(&gate->turn);
 	get_device(&gate->dev->ibdev.dev);
 	if (llist_add(&gate->closed, &closed))
-		queue_work(releases, &releasing);
+		queue_work(softhca_wq[WQ_OF_RELEASES], &releasing);
 }
 
 void softhca_gates_exit(void)
 {
-	if (releases)
-		destroy_workqueue(releases);
-	if (softhca_bh_wq)
-		destroy_workqueue(softhca_bh_wq);
 	kmem_cache_destroy(gates);
 	free_percpu(scratch);
 }
@@ -313,9 +307,7 @@ int softhca_gates_init(void)
 	scratch = alloc_percpu(struct scratch);
 	gates = kmem_cache_create("softhca_gate", sizeof(struct env_qp), 0,
 				  SLAB_HWCACHE_ALIGN | SLAB_ACCOUNT, NULL);
-	softhca_bh_wq = alloc_workqueue("softhca_bh", WQ_PERCPU | WQ_BH, 0);
-	releases = alloc_workqueue("softhca_release", WQ_UNBOUND, 0);
-	if (scratch && gates && softhca_bh_wq && releases)
+	if (scratch && gates)
 		return 0;
 	softhca_gates_exit();
 	return -ENOMEM;

@@ -78,8 +78,6 @@ struct env_qp {
 };
 
 /* gate.c */
-extern struct workqueue_struct *softhca_bh_wq; /* Per CPU. Softirqs, where the kernel offers that. */
-
 int softhca_gates_init(void);
 void softhca_gates_exit(void);
 struct env_qp *softhca_gate_create(struct softhca_device *dev, struct softhca_qp *qp);

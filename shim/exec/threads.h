@@ -16,13 +16,10 @@ struct softhca_turn {
 	void (*take)(struct softhca_turn *turn); /* Called with preemption off. */
 };
 
-int softhca_threads_init(void);
-void softhca_threads_exit(void);
-
 /* These may sleep. A process joins the pool of the cgroup that it is in. */
 int softhca_pool_join(struct softhca_turn *turn, bool for_process);
 void softhca_pool_leave(struct softhca_turn *turn);
-/* These follow in order, each an RCU grace period after the call before. */
+/* A QP that has left calls these in order, with an RCU grace period before each. */
 void softhca_turn_cancel(struct softhca_turn *turn);
 void softhca_turn_release(struct softhca_turn *turn);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The registers of the process that has faulted, on each architecture whose instructions we decode. */
-#include "shim/exec/trapped.h"
+#include "shim/exec/exec.h"
 
 #include <linux/ptrace.h>
 #include <linux/sched/task_stack.h>

@@ -83,7 +83,7 @@ static void hold(struct runts *runts, struct softhca_interface *interface, struc
 		release(runts, NULL);
 	runts->waiting[runts->count++] = (struct runt){ skb, interface->network, interface->index };
 	spin_unlock(&runts->lock);
-	queue_work(softhca_bh_wq, &runts->release);
+	queue_work(softhca_wq[WQ_OF_SOFTIRQS], &runts->release);
 }
 
 void softhca_steer_in_order(struct softhca_interface *interface, struct sk_buff *skb)

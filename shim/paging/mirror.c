@@ -13,13 +13,6 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-struct env_mirror {
-	struct mmu_interval_notifier notifier;
-	struct mutex lock; /* Guards the notifier's sequence number, and the core's page table. */
-	struct hca_mirror *core;
-	struct softhca_pager_client client;
-};
-
 u32 env_page_shift(void)
 {
 	return PAGE_SHIFT;
@@ -50,33 +43,27 @@ int env_mirror_create(struct hca_mirror *core, u64 first, u64 last, struct env_m
 		return -ENOMEM;
 	mirror->core = core;
 	mutex_init(&mirror->lock);
-	err = softhca_pager_attach(&mirror->client);
-	if (err)
-		goto free;
+	mirror->space = softhca_pager_get();
 	/* The length of the whole address space would wrap. */
-	err = mmu_interval_notifier_insert(&mirror->notifier, current->mm, first,
-					   min(last - first, U64_MAX - 1) + 1, &notifier_ops);
-	if (err)
-		goto detach;
+	err = !mirror->space ? -ENOMEM :
+		mmu_interval_notifier_insert(&mirror->notifier, current->mm, first,
+					     min(last - first, U64_MAX - 1) + 1, &notifier_ops);
+	if (err) {
+		if (mirror->space)
+			softhca_pager_put(mirror->space);
+		kfree(mirror);
+		return err;
+	}
+	mirror->cred = get_current_cred();
 	*made = mirror;
 	return 0;
-
-detach:
-	softhca_pager_detach(&mirror->client);
-free:
-	kfree(mirror);
-	return err;
-}
-
-void env_mirror_close(struct env_mirror *mirror)
-{
-	softhca_pager_cancel(&mirror->client);
 }
 
 void env_mirror_destroy(struct env_mirror *mirror)
 {
 	mmu_interval_notifier_remove(&mirror->notifier);
-	softhca_pager_detach(&mirror->client);
+	softhca_pager_put(mirror->space);
+	put_cred(mirror->cred);
 	kfree(mirror);
 }
 
@@ -92,7 +79,7 @@ static int find_pages(struct mm_struct *mm, u64 address, u32 end, unsigned int f
 		return 0;
 	if (mmap_read_lock_killable(mm))
 		return -EINTR;
-	/* After a signal, the pager may have let go of the address space. */
+	/* After a signal the mappings may have gone: see address_space.c. */
 	got = fatal_signal_pending(current) ? -EINTR :
 		get_user_pages_remote(mm, address + batch->count * PAGE_SIZE, end - batch->count, flags,
 				      pages, &locked);
@@ -112,17 +99,18 @@ int env_mirror_read(struct env_mirror *mirror, u64 address, u32 needed, u32 most
 {
 	unsigned int flags = writing ? FOLL_WRITE : 0;
 	struct mm_struct *mm = mirror->notifier.mm;
+	struct softhca_visit visit;
 	int err;
 
-	/* An address with a tag would find a page, whose notifier names the address without. */
-	if (address >= mm->task_size || !softhca_pager_enter(mirror->client.pager))
+	/* A tagged address would find a page, but the notifier would name it without the tag. */
+	if (address >= mm->task_size || !softhca_address_space_enter(mirror->space, &visit))
 		return -EFAULT;
 	batch->count = 0;
 	batch->sequence = mmu_interval_read_begin(&mirror->notifier);
 	err = find_pages(mm, address, needed, flags, batch);
 	if (!err)
 		find_pages(mm, address, most, flags | FOLL_NOFAULT, batch);
-	softhca_pager_exit(mirror->client.pager);
+	softhca_address_space_leave(mirror->space, &visit);
 	cond_resched();
 
 	if (batch->count)
@@ -142,21 +130,4 @@ bool env_mirror_lock(struct env_mirror *mirror, const struct env_page_batch *bat
 void env_mirror_unlock(struct env_mirror *mirror)
 {
 	mutex_unlock(&mirror->lock);
-}
-
-int env_fault_start(struct env_mirror *mirror, struct hca_page_job *job)
-{
-	return softhca_pager_fault(&mirror->client, job);
-}
-
-int env_prefetch_start(struct env_mirror *mirror, struct hca_page_job *job)
-{
-	return softhca_pager_prefetch(&mirror->client, job);
-}
-
-int env_prefetch_wait(struct env_context *context, struct env_mirror *mirror,
-		      struct hca_page_job *job, int *outcome)
-{
-	return softhca_pager_prefetch_and_wait(&mirror->client, job,
-					       to_device(context->ibucontext.device), outcome);
 }

@@ -1,31 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* An address space's pager: the threads that wait for the pages of its on-demand regions. */
+/* The inside of on-demand paging: an address space, and the pager whose workers wait for its pages. */
 #ifndef SOFTHCA_PAGER_H
 #define SOFTHCA_PAGER_H
 
 #include "shim/paging/paging.h"
 
-/* One on-demand region's use of a pager. */
-struct softhca_pager_client {
-	struct softhca_pager *pager;
+struct softhca_address_space {
+	struct mm_struct *mm;
+	spinlock_t lock; /* Guards the rest. */
+	struct list_head visits;
+	bool held; /* The visits share one of mm_users, so that they can tell when it is the last. */
+	bool orphaned; /* The process has gone. */
+};
+
+/* One worker's use of an address space. */
+struct softhca_visit {
+	struct list_head node;
+	struct task_struct *task;
+};
+
+/* address_space.c. The first is false if the process has gone. The last is called now and then. */
+bool softhca_address_space_enter(struct softhca_address_space *space, struct softhca_visit *visit);
+void softhca_address_space_leave(struct softhca_address_space *space, struct softhca_visit *visit);
+void softhca_address_space_check(struct softhca_address_space *space);
+
+struct env_mirror {
+	struct mmu_interval_notifier notifier;
+	struct mutex lock; /* Guards the notifier's sequence number, and the core's page table. */
+	struct hca_mirror *core;
+	struct softhca_address_space *space;
 	const struct cred *cred; /* Of whoever registered the region. Its faults run with these. */
 };
 
-/* These may sleep. A client is of the calling process, and is detached only once it has no jobs. */
-int softhca_pager_attach(struct softhca_pager_client *client);
-void softhca_pager_detach(struct softhca_pager_client *client);
-/* Interrupts the client's jobs, and does not wait for them. */
-void softhca_pager_cancel(struct softhca_pager_client *client);
-
-/* For a run. */
-int softhca_pager_fault(struct softhca_pager_client *client, struct hca_page_job *core);
-int softhca_pager_prefetch(struct softhca_pager_client *client, struct hca_page_job *core);
-/* Stops waiting at a fatal signal, or when `dev` is leaving, of which the next call tells it. */
-int softhca_pager_prefetch_and_wait(struct softhca_pager_client *client, struct hca_page_job *core,
-				    const struct softhca_device *dev, int *outcome);
-
-/* For a job, around its use of the address space. The first is false if the process has gone. */
-bool softhca_pager_enter(struct softhca_pager *pager);
-void softhca_pager_exit(struct softhca_pager *pager);
+/* pager.c. The address space is the calling process's, or NULL if memory is short. Both may sleep. */
+struct softhca_address_space *softhca_pager_get(void);
+void softhca_pager_put(struct softhca_address_space *space);
 
 #endif

@@ -86,7 +86,7 @@ void env_cq_notify(struct env_cq *cq)
 	if (!cq->ibcq.comp_handler || (cq->ibcq.uobject && !cq->ibcq.cq_context))
 		return;
 	WRITE_ONCE(cq->notification_owed, 1);
-	queue_work(softhca_bh_wq, &cq->notification);
+	queue_work(softhca_wq[WQ_OF_SOFTIRQS], &cq->notification);
 }
 
 void env_cq_event(struct env_cq *cq, enum hca_event event)

@@ -39,7 +39,7 @@ void Doorbell::add(Watch& watch)
         sweep_ = &watch;
         return;
     }
-    // It goes last, so that a round which is under way still reaches all the others.
+    // It goes just behind the sweep, which then reaches all the others as soon as it would have.
     watch.next_ = sweep_;
     watch.previous_ = std::exchange(sweep_->previous_, &watch);
     watch.previous_->next_ = &watch;

@@ -60,7 +60,8 @@ private:
 
     virtual bool is_posted(u32 position) const = 0;
     env_qp* look() final;
-    // True if this is news, in which case the doorbell may just have missed a post, and the caller must look once more.
+    // Watches `position`. True if it was not watched yet: a post may then just have gone unseen, so the caller looks
+    // again.
     bool start(u32 position);
 
     std::atomic<u32> at_ = 0;
@@ -74,7 +75,7 @@ public:
 
     void add(Watch& watch);
     void remove(Watch& watch);
-    // A store has named this queue, and no other store can have been lost.
+    // For a store that has trapped. None is lost then, so only the queue that it names is looked at.
     void ring(u32 number);
     // See hca_context_scan(). `named` is from the last store since the previous scan, or zero.
     bool scan(u32 named);

@@ -43,7 +43,7 @@ int softhca_client_init(void)
 {
 	int err;
 
-	/* The last client to register hears of a removal first, and ours must precede this one. */
+	/* Clients hear of a removal newest first, and we must hear before uverbs destroys objects. */
 	request_module("ib_uverbs");
 	softhca_debugfs_init();
 	err = ib_register_client(&client);

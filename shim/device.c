@@ -56,7 +56,8 @@ static void device_dealloc(struct ib_device *ibdev)
 	synchronize_net();
 	cancel_work_sync(&dev->rescan);
 
-	softhca_sender_destroy(dev->sender);
+	hrtimer_cancel(&dev->sender.release);
+	softhca_sender_drop_delayed(&dev->sender);
 	softhca_sysfs_destroy(dev);
 	hca_device_destroy(dev->core);
 	kvfree(dev->failures);
@@ -147,6 +148,7 @@ static struct softhca_device *device_alloc(const struct hca_device_config *confi
 	dev_hold(dev->netdev);
 	dev_hold(dev->real_netdev);
 	xa_init(&dev->qps);
+	softhca_sender_init(&dev->sender);
 	INIT_LIST_HEAD(&dev->interfaces);
 	hash_init(dev->groups);
 	INIT_LIST_HEAD(&dev->bindings);
@@ -185,7 +187,7 @@ static int device_build(struct softhca_device *dev, const struct hca_device_conf
 	if (!dev->counters)
 		return -ENOMEM;
 	err = hca_device_create(config, &dev->core) ?: softhca_sysfs_create(dev) ?:
-		softhca_sender_create(dev) ?: softhca_failures_create(dev);
+		softhca_failures_create(dev);
 	if (err)
 		return err;
 

@@ -23,7 +23,6 @@
 
 struct softhca_doorbell;
 struct softhca_pool;
-struct softhca_sender;
 
 struct softhca_counters {
 	u64 value[HCA_COUNTERS];
@@ -40,6 +39,12 @@ enum softhca_port_counter {
 	PORT_XMIT_PACKETS,
 	PORT_RCV_PACKETS,
 	PORT_COUNTERS
+};
+
+/* A device's trains that are not to leave yet. Each socket's sk_wmem_queued is its share of them. */
+struct softhca_sender {
+	struct sk_buff_head delayed; /* By a fault rule, in the order of skb->tstamp. */
+	struct hrtimer release;
 };
 
 struct softhca_device {
@@ -60,7 +65,7 @@ struct softhca_device {
 	u32 gids;
 	bool batching;
 	bool disguised; /* As the adapter that its format names. */
-	struct softhca_sender *sender;
+	struct softhca_sender sender;
 
 	/* Changed under the RTNL. */
 	struct hlist_node link; /* This list and the next two are also read under RCU. */

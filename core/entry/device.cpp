@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls on devices, contexts, PDs and address handles.
+#include "core/base/byte_order.h"
 #include "core/entry/objects.h"
 #include "core/roce/fabric.h"
 
@@ -115,7 +116,7 @@ void hca_context_destroy(hca_context* context)
 
 size_t hca_context_describe(hca_context* context, void* description, size_t room)
 {
-    const std::span<const u8> whole = context->format->description();
+    const std::span<const u8> whole = context->format->facts().description;
     const size_t bytes = min(whole.size(), room);
     if (bytes != 0)
         copy_bytes(description, whole.data(), bytes);
@@ -124,7 +125,7 @@ size_t hca_context_describe(hca_context* context, void* description, size_t room
 
 uint64_t hca_context_trap_offset(hca_context* context)
 {
-    return context->format->trap_offset();
+    return context->format->facts().trap_offset;
 }
 
 void hca_context_store(hca_context* context, uint32_t offset, uint64_t value)
@@ -134,7 +135,10 @@ void hca_context_store(hca_context* context, uint32_t offset, uint64_t value)
 
 uint64_t hca_context_load(hca_context* context, uint32_t offset)
 {
-    return context->format->load(offset);
+    const std::optional<u32> clock = context->format->facts().clock_register;
+    if (!clock || (offset != *clock && offset != *clock + sizeof(u32)))
+        return 0;
+    return reorder<std::endian::big>(env_wall_clock()) >> 8 * (offset - *clock);
 }
 
 bool hca_context_scan(hca_context* context)

@@ -97,17 +97,20 @@ struct QueueFactory {
 // One process's open device, which makes that process's queues.
 class Context : public Allocated, public QueueFactory {
 public:
-    explicit Context(env_context* owner, u64 trap_offset = 0, std::span<const u8> description = {})
-        : owner_(owner), trap_offset_(trap_offset), description_(description)
-    {
-    }
+    // What a format knows of a context from the start.
+    struct Facts {
+        u64 trap_offset;  // Where the provider maps its ENV_RING_TRAP page, if it has one.
+        // Where that page has the time of day, as 64 big-endian bits. The rest of it reads as zero.
+        std::optional<u32> clock_register;
+        // What the provider was told when it opened the device, if it can ask again to import the context.
+        std::span<const u8> description;
+    };
+
+    explicit Context(env_context* owner, const Facts& facts = {}) : owner_(owner), facts_(facts) {}
     virtual ~Context() = default;
 
     env_context* owner() const { return owner_; }
-    // Where the provider maps its ENV_RING_TRAP page, if it has one.
-    u64 trap_offset() const { return trap_offset_; }
-    // What the provider was told when it opened the device, if it can ask again to import the context.
-    std::span<const u8> description() const { return description_; }
+    const Facts& facts() const { return facts_; }
 
     // These tell the provider a new object's number.
     virtual Errno announce_pd(u32 /*number*/, Call /*call*/) { return Errno::kOk; }
@@ -123,7 +126,6 @@ public:
     // ---- Accesses to the ENV_RING_TRAP page: see hca_context_store(), and the calls that follow it ----
 
     virtual void store(u32 /*offset*/, u64 /*value*/) {}
-    virtual u64 load(u32 /*offset*/) { return 0; }
     virtual bool scan() { return false; }
     // How many sends the process has posted, by which a poller's trial is judged. Nothing, if the page should get no
     // trial, as when polling would change what the process reads from it.
@@ -131,8 +133,7 @@ public:
 
 private:
     env_context* owner_;
-    u64 trap_offset_;
-    std::span<const u8> description_;
+    Facts facts_;
 };
 
 struct Format {

@@ -44,6 +44,27 @@ constexpr Operations kAllOperations = kSends | kWrites | kLocalOperations | kAns
 // The kernel's verbs have no request for these, so no host half encodes them.
 constexpr Operations kProcessOperations{HCA_BIND, HCA_FLUSH, HCA_ATOMIC_WRITE};
 
+// A flag that verbs and a format both have, at different bits.
+struct Flag {
+    u32 verbs, format;
+};
+
+constexpr u32 to_verbs(std::span<const Flag> table, u64 flags)
+{
+    u32 result = 0;
+    for (const Flag& flag : table)
+        result |= (flags & flag.format) != 0 ? flag.verbs : 0;
+    return result;
+}
+
+constexpr u32 from_verbs(std::span<const Flag> table, u32 flags)
+{
+    u32 result = 0;
+    for (const Flag& flag : table)
+        result |= (flags & flag.verbs) != 0 ? flag.format : 0;
+    return result;
+}
+
 constexpr hca_wc_opcode completion_opcode(u32 operation)
 {
     switch (operation) {

@@ -7,7 +7,7 @@ namespace {
 
 size_t word_offset(SlotCursor place, size_t word)
 {
-    return place.index() * sizeof(Slot) + word * sizeof(u64);
+    return place.index * sizeof(Slot) + word * sizeof(u64);
 }
 
 }  // namespace
@@ -24,7 +24,7 @@ u32 CompletionRing::count_unconsumed()
     const u64 consumer = little_endian(shadow_.load_acquire<u64>(abi::kConsumerOffset));
     if (consumer >= slots_)
         return slots_ - 1;
-    return producer_.index() - consumer + (consumer > producer_.index() ? slots_ : 0);
+    return producer_.index - consumer + (consumer > producer_.index ? slots_ : 0);
 }
 
 void CompletionRing::write(SlotCursor place, const Slot& slot, u64 valid_bit) const
@@ -53,12 +53,12 @@ Published CompletionRing::publish(const Cqe& cqe, WrLog* /*log*/)
 
 bool CompletionRing::is_consumed(SlotCursor place)
 {
-    return producer_.count() - place.count() > count_unconsumed();
+    return producer_.count - place.count > count_unconsumed();
 }
 
 std::optional<u32> CompletionRing::wqe_index_at(SlotCursor place) const
 {
-    if (producer_.count() - place.count() > slots_)
+    if (producer_.count - place.count > slots_)
         return std::nullopt;
     return abi::cqe::kWqeIndex.of(read(place)[abi::kHeaderWord]);
 }
@@ -73,7 +73,7 @@ bool CompletionRing::withdraw(SlotCursor place)
 
 void CompletionRing::hand_back(SlotCursor consumer) const
 {
-    shadow_.store_release(abi::kConsumerOffset, little_endian(consumer.index()));
+    shadow_.store_release(abi::kConsumerOffset, little_endian(consumer.index));
 }
 
 bool CompletionRing::take_arm(Notify entries)

@@ -12,26 +12,16 @@ namespace softhca::irdma {
 class WrLog;
 
 // A place in a ring of any size, which also counts the slots that came before it.
-class SlotCursor {
-public:
-    u64 count() const { return count_; }
-    u32 index() const { return index_; }
-    u64 valid_bit() const { return abi::kValid(even_lap_); }
-
+struct SlotCursor {
+    u64 valid_bit() const { return abi::kValid(even_lap); }
     SlotCursor next(u32 slots) const
     {
-        const bool wraps = index_ + 1 == slots;
-        SlotCursor next;
-        next.count_ = count_ + 1;
-        next.index_ = wraps ? 0 : index_ + 1;
-        next.even_lap_ = even_lap_ != wraps;
-        return next;
+        return index + 1 == slots ? SlotCursor{count + 1, 0, !even_lap} : SlotCursor{count + 1, index + 1, even_lap};
     }
 
-private:
-    u64 count_ = 0;
-    u32 index_ = 0;
-    bool even_lap_ = true;
+    u64 count = 0;
+    u32 index = 0;
+    bool even_lap = true;
 };
 
 // Everything here is called with the lock held.
@@ -57,7 +47,7 @@ protected:
     CompletionRing(const CqSpec& spec, SharedMemory memory, u32 slots);
 
     u32 slots() const { return slots_; }
-    Slot read(SlotCursor place) const { return memory_.snapshot<Slot>(place.index() * sizeof(Slot)); }
+    Slot read(SlotCursor place) const { return memory_.snapshot<Slot>(place.index * sizeof(Slot)); }
     void hand_back(SlotCursor consumer) const;
 
 private:

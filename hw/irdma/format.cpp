@@ -50,7 +50,7 @@ Result<Owned<Context>> open(env_context* owner, Call call)
     TRY(call.reply(abi::ContextReply{.max_pds = kInfo.limits.max_pd,
                                      .max_qps = kInfo.limits.max_qp,
                                      .kernel_version = abi::kVersion,
-                                     .doorbell_offset = process->trap_offset(),
+                                     .doorbell_offset = process->facts().trap_offset,
                                      .max_fragments = abi::kMaxFragments,
                                      .max_read_fragments = abi::kMaxReadFragments,
                                      .max_inline = abi::kMaxInline,

@@ -20,13 +20,13 @@ HostCq::HostCq(const CqSpec& spec, SharedMemory memory, Array<WrLog*> logs)
 {
 }
 
-// The queue holds the entries that it promised and no more, however few of them are extended.
+// The ring has two slots for each entry, in case it is extended. The CQ still overflows at the size that was granted.
 Published HostCq::publish(const Cqe& cqe, WrLog* log)
 {
     if (vacancies_ == 0)
         return Published::kOverflow;
     --vacancies_;
-    logs_[producer().index()] = log;
+    logs_[producer().index] = log;
     return CompletionRing::publish(cqe, log);
 }
 
@@ -58,7 +58,7 @@ u32 HostCq::poll(std::span<hca_wc> out)
         const auto cqe = front();
         if (!cqe)
             break;
-        WrLog* log = logs_[consumer_.index()];
+        WrLog* log = logs_[consumer_.index];
         if (log != nullptr) {
             const u32 nth = replayed_++;
             const bool may_skip = nth == 0 && abi::cqe::kSendQueue.set_in(cqe->header());
@@ -76,11 +76,11 @@ void HostCq::forget(WrLog& log)
 {
     const Guard guard{lock()};
     log.clear();
-    for (SlotCursor place = consumer_; place.count() != producer().count(); place = place.next(slots())) {
-        if (logs_[place.index()] == &log)
-            logs_[place.index()] = nullptr;
+    for (SlotCursor place = consumer_; place.count != producer().count; place = place.next(slots())) {
+        if (logs_[place.index] == &log)
+            logs_[place.index] = nullptr;
     }
-    for (auto cqe = front(); cqe && logs_[consumer_.index()] == nullptr; cqe = front())
+    for (auto cqe = front(); cqe && logs_[consumer_.index] == nullptr; cqe = front())
         pop(*cqe);
 }
 

@@ -10,24 +10,19 @@ constexpr u32 kMaxUnattached = 1024;
 
 }  // namespace
 
-class QueueRegion final : public QueueMemory {
-public:
-    QueueRegion(Process& process, u64 address, QueuePages pages)
-        : process_(process), address_(address), pages_(std::move(pages))
+struct QueueRegion final : QueueMemory {
+    QueueRegion(Process& owner, u64 start, QueuePages pinned) : process(owner), address(start), pages(std::move(pinned))
     {
     }
+    ~QueueRegion() override { process.forget(*this); }
 
-    ~QueueRegion() override { process_.forget(*this); }
-
-private:
-    friend class Process;
-
-    Process& process_;
-    u64 address_;
-    QueuePages pages_;
-    QueueRegion* next_unattached_ = nullptr;
-    RegionUser* user_ = nullptr;
-    bool listed_ = false;
+    Process& process;
+    const u64 address;
+    // The process's lock guards the rest.
+    QueuePages pages;
+    QueueRegion* next_unattached = nullptr;
+    RegionUser* user = nullptr;
+    bool listed = false;
 };
 
 Result<Owned<QueueMemory>> Process::claim_memory(u64 address, u64 length, Call call)
@@ -48,8 +43,8 @@ Result<Owned<QueueMemory>> Process::claim_memory(u64 address, u64 length, Call c
     if (unattached_count_ == kMaxUnattached)
         return Errno::kNoMemory;
     ++unattached_count_;
-    region->listed_ = true;
-    region->next_unattached_ = std::exchange(unattached_, region.get());
+    region->listed = true;
+    region->next_unattached = std::exchange(unattached_, region.get());
     return region;
 }
 
@@ -70,19 +65,19 @@ bool Process::scan()
 QueueRegion* Process::find_unattached(u64 address, Pages pages) const
 {
     QueueRegion* region = unattached_;
-    while (region != nullptr && (region->address_ != address || Pages{region->pages_.memory.size() != 0} != pages))
-        region = region->next_unattached_;
+    while (region != nullptr && (region->address != address || Pages{region->pages.memory.size() != 0} != pages))
+        region = region->next_unattached;
     return region;
 }
 
 void Process::unlist(QueueRegion& region)
 {
-    if (!std::exchange(region.listed_, false))
+    if (!std::exchange(region.listed, false))
         return;
     QueueRegion** link = &unattached_;
     while (*link != &region)
-        link = &(*link)->next_unattached_;
-    *link = region.next_unattached_;
+        link = &(*link)->next_unattached;
+    *link = region.next_unattached;
     --unattached_count_;
 }
 
@@ -90,9 +85,9 @@ Result<QueuePages> Process::take_pages(u64 address, abi::MemoryUse use)
 {
     const Guard guard{lock_};
     QueueRegion* region = find_unattached(address, Pages::kPresent);
-    if (region == nullptr || region->pages_.shape.use != use)
+    if (region == nullptr || region->pages.shape.use != use)
         return Errno::kInvalid;
-    return std::move(region->pages_);
+    return std::move(region->pages);
 }
 
 Errno Process::attach(RegionUser& user, u64 address)
@@ -102,7 +97,7 @@ Errno Process::attach(RegionUser& user, u64 address)
     if (region == nullptr)
         return Errno::kInvalid;
     unlist(*region);
-    region->user_ = &user;
+    region->user = &user;
     user.region_ = region;
     return Errno::kOk;
 }
@@ -111,16 +106,16 @@ void Process::detach(RegionUser& user)
 {
     const Guard guard{lock_};
     if (user.region_ != nullptr)
-        std::exchange(user.region_, nullptr)->user_ = nullptr;
+        std::exchange(user.region_, nullptr)->user = nullptr;
 }
 
 void Process::forget(QueueRegion& region)
 {
     const Guard guard{lock_};
     unlist(region);
-    if (region.user_ != nullptr) {
-        region.user_->region_ = nullptr;
-        region.user_->region_deregistered();
+    if (region.user != nullptr) {
+        region.user->region_ = nullptr;
+        region.user->region_deregistered();
     }
 }
 

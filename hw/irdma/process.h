@@ -12,7 +12,7 @@
 namespace softhca::irdma {
 
 class Process;
-class QueueRegion;
+struct QueueRegion;
 
 // A queue that lives in a region's pages.
 class RegionUser {
@@ -37,7 +37,7 @@ struct QueuePages {
 class Process final : public Context {
 public:
     Process(env_context* owner, SharedMemory doorbell_page)
-        : Context(owner, doorbell_page.mmap_offset()), page_(std::move(doorbell_page))
+        : Context(owner, {.trap_offset = doorbell_page.mmap_offset()}), page_(std::move(doorbell_page))
     {
     }
 
@@ -60,7 +60,7 @@ public:
     void detach(RegionUser& user);
 
 private:
-    friend class QueueRegion;
+    friend struct QueueRegion;
     enum class Pages : bool { kTaken, kPresent };
 
     QueueRegion* find_unattached(u64 address, Pages pages) const;

@@ -101,7 +101,7 @@ Result<QpHalves> Process::create_qp(QpSpec& spec)
 {
     if (spec.type != HCA_QP_RC && spec.type != HCA_QP_UD)
         return Errno::kNotSupported;
-    // The depths are those of the rings, and are judged with them.
+    // The depths that the provider gives are its rings' sizes, which layout_for() checks.
     hca_limits allowed = kIrdmaFormat.info.limits;
     allowed.max_qp_wr = abi::kMaxRingQuanta;
     auto cqs = spec.cqs_as<UserCq>();

@@ -34,11 +34,11 @@ constexpr Meaning kMeanings[] = {
 
 constexpr Operations kWithImmediate{HCA_SEND_IMM, HCA_WRITE_IMM};
 
-constexpr std::pair<abi::Right, hca_access> kRights[] = {
-    {abi::kLocalWrite, HCA_LOCAL_WRITE},
-    {abi::kRemoteRead, HCA_REMOTE_READ},
-    {abi::kRemoteWrite, HCA_REMOTE_WRITE},
-    {abi::kMayBind, HCA_MAY_BIND},
+constexpr Flag kRights[] = {
+    {HCA_LOCAL_WRITE, abi::kLocalWrite},
+    {HCA_REMOTE_READ, abi::kRemoteRead},
+    {HCA_REMOTE_WRITE, abi::kRemoteWrite},
+    {HCA_MAY_BIND, abi::kMayBind},
 };
 
 // These put other fields where a transfer has its flags and counts.
@@ -113,16 +113,6 @@ bool decode_inline(const Wqe& wqe, SendRequest& request, std::span<u8> bytes)
     return true;
 }
 
-u32 decode_access(u64 header)
-{
-    u32 access = field::kVirtualAddressing.set_in(header) ? 0 : HCA_ZERO_BASED;
-    for (const auto& [right, flag] : kRights) {
-        if ((field::kRights.of(header) & right) != 0)
-            access |= flag;
-    }
-    return access;
-}
-
 bool decode_local(const Wqe& wqe, hca_work& work)
 {
     const u64 header = wqe[abi::kHeaderWord];
@@ -133,12 +123,14 @@ bool decode_local(const Wqe& wqe, hca_work& work)
         return true;
     }
 
+    const u32 access =
+        to_verbs(kRights, field::kRights.of(header)) | (field::kVirtualAddressing.set_in(header) ? 0 : HCA_ZERO_BASED);
     work.remote_address = wqe[0];
     if (work.operation == HCA_BIND) {
         work.rkey = abi::kWindowKey.of(wqe[1]);
         work.bind.region_key = abi::kParentKey.of(wqe[1]);
         work.bind.length = wqe[abi::kTargetWord];
-        work.bind.access = decode_access(header);
+        work.bind.access = access;
         work.bind.type = field::kWindowType1.set_in(header) ? 1 : 2;
         return true;
     }
@@ -148,7 +140,7 @@ bool decode_local(const Wqe& wqe, hca_work& work)
         return false;
     work.rkey = field::kKey.of(header);
     work.fast_reg.length = abi::kRegionLength.of(wqe[abi::kTargetWord]);
-    work.fast_reg.access = decode_access(header);
+    work.fast_reg.access = access;
     work.fast_reg.page_shift = abi::kPageShifts[page_size];
     return true;
 }
@@ -207,19 +199,13 @@ Result<u64> encode_inline(std::span<const Sge> sges, Wqe& wqe)
     return field::kIsInline(1) | field::kInlineBytes(done);
 }
 
-u64 encode_access(u32 access)
+// A fast registration's page list stays with the region, so the word that would hold its address is left empty.
+Result<u64> encode_local(const hca_work& work, Wqe& wqe)
 {
-    u64 fields = field::kVirtualAddressing((access & HCA_ZERO_BASED) == 0);
-    for (const auto& [right, flag] : kRights) {
-        if ((access & flag) != 0)
-            fields |= field::kRights(right);
+    if (work.operation != HCA_FAST_REG) {
+        wqe[1] = abi::fragment::kKey(work.invalidate_key);
+        return field::kLocalFence((work.flags & HCA_FENCE) != 0);
     }
-    return fields;
-}
-
-// The page list stays with the region, so the word that would hold its address is left empty.
-Result<u64> encode_fast_registration(const hca_work& work, Wqe& wqe)
-{
     size_t page_size = 0;
     while (page_size < std::size(abi::kPageShifts) && abi::kPageShifts[page_size] != work.fast_reg.page_shift)
         ++page_size;
@@ -227,16 +213,9 @@ Result<u64> encode_fast_registration(const hca_work& work, Wqe& wqe)
         return Errno::kInvalid;
     wqe[0] = work.remote_address;
     wqe[abi::kTargetWord] = work.fast_reg.length;
-    return field::kKey(work.rkey) | field::kPageSize(page_size) | encode_access(work.fast_reg.access) |
-           field::kRights(abi::kLocalRead) | field::kLocalFence(1);
-}
-
-Result<u64> encode_local(const hca_work& work, Wqe& wqe)
-{
-    if (work.operation == HCA_FAST_REG)
-        return encode_fast_registration(work, wqe);
-    wqe[1] = abi::fragment::kKey(work.invalidate_key);
-    return field::kLocalFence((work.flags & HCA_FENCE) != 0);
+    return field::kKey(work.rkey) | field::kPageSize(page_size) |
+           field::kVirtualAddressing((work.fast_reg.access & HCA_ZERO_BASED) == 0) |
+           field::kRights(from_verbs(kRights, work.fast_reg.access) | abi::kLocalRead) | field::kLocalFence(1);
 }
 
 u64 encode_operands(const hca_work& work, Dialect dialect, Wqe& wqe)

@@ -47,7 +47,7 @@ abi::Cqe entry_for(const Completion& completion, u32 user_index)
 
 }  // namespace
 
-// The first arm may be all zeroes, and must still differ from what was in the record.
+// An arm is seen as a change of the record, and the first may be all zeroes. So the record starts as all ones.
 CompletionRing::CompletionRing(const CqSpec& spec, env_context* process, Doorbell& doorbell, Slots slots, Record record)
     : CompletionQueue(spec.owner), Watch(watch_of_cq(spec.number)), process_(process), doorbell_(doorbell),
       flags_(spec.flags), slots_(std::move(slots)), record_(std::move(record))

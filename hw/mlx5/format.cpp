@@ -67,7 +67,8 @@ u32 watch_named(u32 offset, u64 stored)
 class Process final : public Context {
 public:
     Process(env_context* owner, SharedMemory uar, SharedMemory clock_info)
-        : Context(owner, uar.mmap_offset(), bytes_of(reply_)), uar_(std::move(uar)), clock_info_(std::move(clock_info))
+        : Context(owner, {uar.mmap_offset(), kClockRegister, bytes_of(reply_)}), uar_(std::move(uar)),
+          clock_info_(std::move(clock_info))
     {
         // Timestamps are the time of day already.
         clock_info_.put(0, abi::ClockInfo{.multiplier = 1, .mask = ~u64{0}, .overflow_period = ~u64{0}});
@@ -82,16 +83,9 @@ public:
 
     void store(u32 offset, u64 value) override { doorbell_.ring(watch_named(offset, value)); }
 
-    u64 load(u32 offset) override
-    {
-        if (offset != kClockRegister && offset != kClockRegister + sizeof(u32))
-            return 0;
-        return reorder<std::endian::big>(env_wall_clock()) >> 8 * (offset - kClockRegister);
-    }
-
     bool scan() override
     {
-        uar_.store_release(kClockRegister, load(kClockRegister));
+        uar_.store_release(kClockRegister, reorder<std::endian::big>(env_wall_clock()));
         u32 named = 0;
         for (const u32 offset : {abi::kArmDoorbell, abi::kSendDoorbells[0], abi::kSendDoorbells[1]}) {
             if (uar_.load_acquire<u64>(offset) != 0)

@@ -19,12 +19,13 @@ constexpr std::pair<abi::Opcode, u8> kOperations[] = {
     {abi::kNop, HCA_NOP},
 };
 
-constexpr u32 translate(u32 flags, u32 theirs, u32 ours)
-{
-    return (flags & theirs) != 0 ? ours : 0;
-}
+constexpr Flag kSendFlags[] = {
+    {HCA_SIGNALLED, abi::kSignalled}, {HCA_SOLICITED, abi::kSolicited}, {HCA_FENCE, abi::kFence}};
+constexpr Flag kRights[] = {{HCA_REMOTE_READ, abi::kRemoteRead},
+                            {HCA_REMOTE_WRITE, abi::kRemoteWrite},
+                            {HCA_REMOTE_ATOMIC, abi::kRemoteAtomic}};
 
-// Freeing a key is a local invalidation if it must be this QP's, and otherwise the unbinding of a type 1 window.
+// A UMR that frees a key is a local invalidation if it has kMustBelongToQp. Without, it unbinds a type 1 window.
 bool decode_umr(u32 key, Segments& segments, hca_work& work)
 {
     abi::UmrControl control;
@@ -48,10 +49,7 @@ bool decode_umr(u32 key, Segments& segments, hca_work& work)
     work.remote_address = range.address;
     work.bind.length = context.length;
     work.bind.region_key = range.key;
-    work.bind.access = translate(context.access, abi::kRemoteRead, HCA_REMOTE_READ) |
-                       translate(context.access, abi::kRemoteWrite, HCA_REMOTE_WRITE) |
-                       translate(context.access, abi::kRemoteAtomic, HCA_REMOTE_ATOMIC) |
-                       (context.start != range.address ? HCA_ZERO_BASED : 0);
+    work.bind.access = to_verbs(kRights, context.access) | (context.start != range.address ? HCA_ZERO_BASED : 0);
     return true;
 }
 
@@ -164,9 +162,7 @@ bool decode_send(const abi::Control& control, Segments segments, hca_qp_type typ
 {
     hca_work& work = request.work;
     work.operation = look_up(kOperations, control.opcode, kUnknown);
-    work.flags = translate(control.flags, abi::kSignalled, HCA_SIGNALLED) |
-                 translate(control.flags, abi::kSolicited, HCA_SOLICITED) |
-                 translate(control.flags, abi::kFence, HCA_FENCE);
+    work.flags = to_verbs(kSendFlags, control.flags);
     if (work.operation == kUnknown || control.modifier != 0)
         return false;
     if (work.operation == HCA_NOP)

@@ -66,7 +66,7 @@ void Ring::restart(u32 first, u32 end)
     memory_.store_release(abi::kProducerOffset, end & mask_);
 }
 
-// Entries keep their counts, so traffic, or even another resize, can go on between two holds of the lock.
+// An entry has the same count in both rings. So traffic, or even another resize, can go on while the lock is dropped.
 Errno Ring::move_to(Ring& fresh, u32 most, End device, SpinLock& lock)
 {
     u32 next = 0;

@@ -2,9 +2,6 @@
 // The codec for rxe's send and receive slots.
 #include "hw/rxe/slots.h"
 
-#include "core/limits.h"
-#include "uapi/rxe_ring.h"
-
 namespace softhca::rxe {
 namespace {
 
@@ -127,37 +124,7 @@ u32 gather_inline(const SharedView& slot, std::span<const Sge> sges)
     return length;
 }
 
-u32 sges_in(size_t bytes)
-{
-    return min(static_cast<u32>(bytes / sizeof(abi::Sge)), kMaxSge);
-}
-
 }  // namespace
-
-size_t send_slot_bytes(u32 max_sge, u32 max_inline)
-{
-    return abi::kSendDataOffset + max(max_sge * sizeof(abi::Sge), max_inline);
-}
-
-size_t receive_slot_bytes(u32 max_sge)
-{
-    return abi::kReceiveDataOffset + max_sge * sizeof(abi::Sge);
-}
-
-u32 send_slot_sges(u32 stride)
-{
-    return sges_in(stride - abi::kSendDataOffset);
-}
-
-u32 send_slot_inline(u32 stride)
-{
-    return min(static_cast<u32>(stride - abi::kSendDataOffset), kMaxInline);
-}
-
-u32 receive_slot_sges(u32 stride)
-{
-    return sges_in(stride - abi::kReceiveDataOffset);
-}
 
 void decode_send(SharedView slot, Poster poster, SendRequest& request, SendPayload payload)
 {

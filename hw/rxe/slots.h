@@ -3,18 +3,26 @@
 #pragma once
 
 #include "core/base/shared_memory.h"
+#include "core/limits.h"
 #include "core/queue/work_request.h"
+#include "uapi/rxe_ring.h"
 
 namespace softhca::rxe {
 
-// How many bytes a slot needs for these caps.
-size_t send_slot_bytes(u32 max_sge, u32 max_inline);
-size_t receive_slot_bytes(u32 max_sge);
+// A slot ends with SGEs or inline data.
+struct SlotKind {
+    constexpr size_t bytes_for(u32 sges, u32 inline_bytes = 0) const
+    {
+        return data_offset + max(sges * sizeof(abi::Sge), inline_bytes);
+    }
+    // The caps that a slot of this size can serve, within the core's limits.
+    constexpr u32 sges_in(u32 stride) const { return min<u32>((stride - data_offset) / sizeof(abi::Sge), kMaxSge); }
+    constexpr u32 inline_in(u32 stride) const { return min(stride - data_offset, kMaxInline); }
 
-// The caps that a slot of this size can serve, within the core's limits.
-u32 send_slot_sges(u32 stride);
-u32 send_slot_inline(u32 stride);
-u32 receive_slot_sges(u32 stride);
+    u32 data_offset;
+};
+
+constexpr SlotKind kSendSlot{abi::kSendDataOffset}, kReceiveSlot{abi::kReceiveDataOffset};
 
 // `payload` and `sges` are no larger than the slot can serve.
 void decode_send(SharedView slot, Poster poster, SendRequest& request, SendPayload payload);

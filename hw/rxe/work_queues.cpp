@@ -13,7 +13,7 @@ Fetched take_receive(Ring& ring, ReceiveRequest& request, std::span<Sge> sges)
 {
     const Fetched found = ring.look();
     if (found == Fetched::kRequest) {
-        decode_receive(ring.take(), request, sges.first(min(sges.size(), receive_slot_sges(ring.stride()))));
+        decode_receive(ring.take(), request, sges.first(min(sges.size(), kReceiveSlot.sges_in(ring.stride()))));
         ring.release();
     }
     return found;
@@ -39,17 +39,17 @@ public:
     Errno allocate(env_context* mapper, QpSpec& spec)
     {
         const hca_qp_caps wanted = spec.caps;
-        sends_ =
-            TRY_GET(Ring::create(mapper, wanted.max_send_wr, send_slot_bytes(wanted.max_send_sge, wanted.max_inline)));
+        sends_ = TRY_GET(
+            Ring::create(mapper, wanted.max_send_wr, kSendSlot.bytes_for(wanted.max_send_sge, wanted.max_inline)));
         spec.caps = {.max_send_wr = sends_.capacity(),
-                     .max_send_sge = send_slot_sges(sends_.stride()),
-                     .max_inline = send_slot_inline(sends_.stride())};
+                     .max_send_sge = kSendSlot.sges_in(sends_.stride()),
+                     .max_inline = kSendSlot.inline_in(sends_.stride())};
         spec.unguarded_send_slots = sends_.capacity();
 
         if (has_receives_) {
-            receives_ = TRY_GET(Ring::create(mapper, wanted.max_recv_wr, receive_slot_bytes(wanted.max_recv_sge)));
+            receives_ = TRY_GET(Ring::create(mapper, wanted.max_recv_wr, kReceiveSlot.bytes_for(wanted.max_recv_sge)));
             spec.caps.max_recv_wr = receives_.capacity();
-            spec.caps.max_recv_sge = receive_slot_sges(receives_.stride());
+            spec.caps.max_recv_sge = kReceiveSlot.sges_in(receives_.stride());
         }
         return spec.call.reply(abi::CreateQpReply{receives_.mapping(), sends_.mapping()});
     }
@@ -60,8 +60,8 @@ public:
         if (found == Fetched::kRequest) {
             const u32 stride = sends_.stride();
             decode_send(sends_.take(), poster_, request,
-                        {payload.sges.first(min(payload.sges.size(), send_slot_sges(stride))),
-                         payload.bytes.first(min(payload.bytes.size(), send_slot_inline(stride)))});
+                        {payload.sges.first(min(payload.sges.size(), kSendSlot.sges_in(stride))),
+                         payload.bytes.first(min(payload.bytes.size(), kSendSlot.inline_in(stride)))});
         }
         return found;
     }
@@ -174,10 +174,10 @@ Result<SrqHalves> create_shared_receives(env_context* mapper, SrqSpec& spec)
 {
     if (spec.attr.max_wr == 0)
         return Errno::kInvalid;
-    auto ring = TRY_GET(Ring::create(mapper, spec.attr.max_wr, receive_slot_bytes(spec.attr.max_sge)));
+    auto ring = TRY_GET(Ring::create(mapper, spec.attr.max_wr, kReceiveSlot.bytes_for(spec.attr.max_sge)));
     TRY(spec.call.reply(abi::CreateSrqReply{ring.mapping(), spec.number, 0}));
     spec.attr.max_wr = ring.capacity();
-    spec.attr.max_sge = receive_slot_sges(ring.stride());
+    spec.attr.max_sge = kReceiveSlot.sges_in(ring.stride());
     if (mapper != nullptr)
         return make<SrqRing>(mapper, std::move(ring));
     return make<KernelSrq>(mapper, std::move(ring));

@@ -53,7 +53,8 @@ Fetched DeviceQueues::fetch_receive(ReceiveRequest& request, std::span<Sge> sges
     return fetched;
 }
 
-// Before rdma-core 54 the provider's own flush loses what other QPs have waiting on the CQ, so it is a last resort.
+// Before rdma-core 54 the provider's own flush loses what other QPs have waiting on the CQ. So the device writes a
+// process's flush CQEs itself, unless it has lost track of the rings.
 bool DeviceQueues::left_to_host(const Completion& completion) const
 {
     return completion.wc.status == HCA_FLUSHED && (poster_ == Poster::kKernel || lost_track());

@@ -4,24 +4,12 @@
 
 namespace softhca::t4 {
 
-void HostCq::detach(HostSendQueue& queue)
-{
-    absorb();
-    senders_.remove(queue);
-}
-
-void HostCq::detach(HostReceiveQueue& queue)
-{
-    absorb();
-    receivers_.remove(queue);
-}
-
 u32 HostCq::poll(std::span<hca_wc> out)
 {
     u32 count = 0;
     while (count < out.size()) {
-        if (finished_.pop(out[count]))
-            ++count;
+        if (finished_.size() != 0)
+            out[count++] = finished_.pop();
         else if (!absorb_one())
             break;
     }

@@ -16,9 +16,9 @@ public:
 
     void attach(HostSendQueue& queue) { senders_.add(queue); }
     void attach(HostReceiveQueue& queue) { receivers_.add(queue); }
-    // These leave no CQE behind for the next QP of the same number.
-    void detach(HostSendQueue& queue);
-    void detach(HostReceiveQueue& queue);
+    // These must follow absorb(), or a CQE could be left behind for the next QP of the same number.
+    void detach(HostSendQueue& queue) { senders_.remove(queue); }
+    void detach(HostReceiveQueue& queue) { receivers_.remove(queue); }
 
     u32 poll(std::span<hca_wc> out);
     // Empties the hardware CQ into the software CQ, which it returns. Whatever is added there next comes in order.

@@ -4,9 +4,27 @@
 
 #include "hw/qpn_table.h"
 #include "hw/t4/cqe.h"
-#include "hw/t4/software_cq.h"
+#include "hw/t4/work_ring.h"
 
 namespace softhca::t4 {
+
+// Finished completions. They refer to no QP, so any format's may join them.
+class SoftwareCq : public Backlog<hca_wc> {
+public:
+    // Once a completion is lost, here or on its way here, no later one may hide the gap.
+    bool lost() const { return lost_; }
+    void close() { lost_ = true; }
+
+    void push(const hca_wc& wc)
+    {
+        lost_ = lost_ || size() == capacity();
+        if (!lost_)
+            Backlog::push() = wc;
+    }
+
+private:
+    bool lost_ = false;
+};
 
 // Hears that a CQE made no sense, or reported a failure that belongs to no request.
 struct Supervisor {

@@ -40,7 +40,7 @@ void HostSendQueue::accept(const Cqe& cqe, SoftwareCq& out)
 
 void HostSendQueue::accept_read_response(const Cqe& cqe, SoftwareCq& out)
 {
-    // From the send side, it is about a response that we owed the peer.
+    // One that is marked as from the send queue reports a response that we sent, and completes no READ of ours.
     if (!cqe.from_send_queue && cqe.key != abi::kUnsolicitedKey) {
         for (const u32 stop = end(); read_search_ != stop; read_search_ = circle().after(read_search_)) {
             if (const Request& request = requests_[read_search_]; request.is_read() && !request.reported)

@@ -14,8 +14,7 @@ Errno HostSrq::allocate()
 
 Errno HostSrq::post(const hca_recv_wr& wr)
 {
-    const Circle circle = ring_.entries();
-    if (outstanding_ == circle.size() - 1)
+    if (outstanding_ == entries_.size() - 1)
         return Errno::kNoMemory;
     ++outstanding_;
 
@@ -25,7 +24,7 @@ Errno HostSrq::post(const hca_recv_wr& wr)
         return Errno::kOk;
     }
 
-    Waiting& waiting = backlog_[circle.after(backlog_first_, backlog_size_++)];
+    Waiting& waiting = backlog_.push();
     waiting.wr_id = wr.wr_id;
     waiting.sge_count = wr.sge_count;
     for (u32 i = 0; i < wr.sge_count; ++i)
@@ -41,10 +40,9 @@ std::optional<u64> HostSrq::retire(u32 index)
     const u64 wr_id = std::exchange(entries_[index], {}).wr_id;
     --outstanding_;
 
-    for (; backlog_size_ != 0 && next_is_free(); --backlog_size_) {
-        const Waiting& waiting = backlog_[backlog_first_];
+    while (backlog_.size() != 0 && next_is_free()) {
+        const Waiting& waiting = backlog_.pop();
         submit(waiting.wr_id, {waiting.sges, waiting.sge_count});
-        backlog_first_ = ring_.entries().after(backlog_first_);
     }
     return wr_id;
 }

@@ -17,7 +17,7 @@ public:
     Errno allocate();
 
     Errno post(const hca_recv_wr& wr);
-    u32 backlog() const { return backlog_size_; }
+    u32 backlog() const { return backlog_.size(); }
 
     // Frees an entry, and returns its wr_id if it was busy. Takes the lock.
     std::optional<u64> retire(u32 index);
@@ -42,9 +42,7 @@ private:
     Cursor cursor_;
     Array<Entry> entries_;
     u32 outstanding_ = 0;  // Busy entries, and the backlog.
-    Array<Waiting> backlog_;
-    u32 backlog_first_ = 0;
-    u32 backlog_size_ = 0;
+    Backlog<Waiting> backlog_;
 };
 
 }  // namespace softhca::t4

@@ -56,13 +56,11 @@ public:
     void reset() override
     {
         DeviceQueues::reset();
-        under_lock(*cqs_.send, [&](HostCq& cq) {
-            cq.absorb();
+        under_lock(*cqs_.send, [&](HostCq&) {
             Guard guard{post_lock()};
             host_sends_.restart(sends().cursor());
         });
-        under_lock(*cqs_.receive, [&](HostCq& cq) {
-            cq.absorb();
+        under_lock(*cqs_.receive, [&](HostCq&) {
             Guard guard{post_lock()};
             host_receives_.restart(receives().cursor(), next_msn());
         });
@@ -71,10 +69,12 @@ public:
 private:
     void fail_qp() override { declare_corrupt(); }
 
+    // Each change of a queue comes after the CQEs that were written before it.
     template <typename Action>
     static void under_lock(KernelCq& cq, Action action)
     {
         Guard guard{cq.lock()};
+        cq.host().absorb();
         action(cq.host());
         cq.check_overflow();
     }
@@ -83,7 +83,7 @@ private:
     static void flush(KernelCq& device_cq, Action add_entries)
     {
         under_lock(device_cq, [&](HostCq& cq) {
-            SoftwareCq& out = cq.absorb();
+            SoftwareCq& out = cq.finished();
             const u32 before = out.size();
             if (device_cq.overflowed())
                 out.close();

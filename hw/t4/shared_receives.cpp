@@ -67,7 +67,7 @@ Result<WorkRing> create_ring(env_context* mapper, hca_srq_attr& attr)
 {
     if (attr.max_wr == 0)
         return Errno::kInvalid;
-    // The provider holds a post to this, and not to what it was granted.
+    // The provider lets a post have this many SGEs, whatever it was granted.
     attr.max_sge = abi::kMaxReceiveSge;
     return WorkRing::create(mapper, attr.max_wr, abi::kReceiveSlots);
 }

@@ -23,6 +23,29 @@ private:
     u32 size_ = 0;
 };
 
+// A first-in, first-out queue. Its user makes sure that there is room, or an item.
+template <typename T>
+class Backlog {
+public:
+    Errno allocate(u32 capacity) { return items_.allocate(capacity); }
+    u32 size() const { return size_; }
+    u32 capacity() const { return items_.size(); }
+
+    T& push() { return items_[Circle{capacity()}.after(oldest_, size_++)]; }
+
+    // The item stays until the next push.
+    const T& pop()
+    {
+        --size_;
+        return items_[std::exchange(oldest_, Circle{capacity()}.after(oldest_))];
+    }
+
+private:
+    Array<T> items_;
+    u32 oldest_ = 0;
+    u32 size_ = 0;
+};
+
 // A private copy of one WQE.
 struct Wqe {
     template <typename T>
@@ -80,7 +103,7 @@ public:
     // Any context. False if the ring cannot hold that many.
     bool ring_doorbell(u32 slots);
     bool has_work() const { return posted() != 0; }
-    // Supposing that they are as long as the last that was taken.
+    // An estimate of how many are posted, which supposes that each is as long as the last one taken.
     u32 requests() const { return divide_up<u64>(min<u64>(posted(), ring_.slots().size()), last_slots_); }
     Cursor cursor() const { return cursor_; }
 

@@ -6,27 +6,10 @@
 
 namespace softhca::t4 {
 
-// Three flags that verbs and T4 both have, at different bits.
-struct FlagMap {
-    constexpr u8 to_t4(u32 flags) const { return translate(flags, verbs, t4); }
-    constexpr u8 to_verbs(u32 flags) const { return translate(flags, t4, verbs); }
-
-    using Bits = std::array<u8, 3>;
-    static constexpr u8 translate(u32 flags, Bits from, Bits to)
-    {
-        u8 result = 0;
-        for (size_t i = 0; i < from.size(); ++i)
-            result |= (flags & from[i]) != 0 ? to[i] : 0;
-        return result;
-    }
-
-    Bits verbs, t4;
-};
-
-constexpr FlagMap kSendFlags = {{HCA_SIGNALLED, HCA_SOLICITED, HCA_FENCE},
-                                {abi::kSignalled, abi::kSolicited, abi::kFenced}};
-constexpr FlagMap kAccessRights = {{HCA_LOCAL_WRITE, HCA_REMOTE_WRITE, HCA_REMOTE_READ},
-                                   {abi::kLocalWrite, abi::kRemoteWrite, abi::kRemoteRead}};
+constexpr Flag kSendFlags[] = {
+    {HCA_SIGNALLED, abi::kSignalled}, {HCA_SOLICITED, abi::kSolicited}, {HCA_FENCE, abi::kFenced}};
+constexpr Flag kRights[] = {
+    {HCA_LOCAL_WRITE, abi::kLocalWrite}, {HCA_REMOTE_WRITE, abi::kRemoteWrite}, {HCA_REMOTE_READ, abi::kRemoteRead}};
 
 void decode_send(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload);
 void decode_receive(const Wqe& wqe, ReceiveRequest& request, std::span<Sge> sges);

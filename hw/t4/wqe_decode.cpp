@@ -107,15 +107,8 @@ hca_status decode_fast_register(const Wqe& wqe, hca_work& work)
     work.remote_address = fast.address;
     work.fast_reg.length = fast.length;
     work.fast_reg.page_shift = static_cast<u8>(fast.page_order + std::countr_zero(abi::kPageBytes));
-    work.fast_reg.access = kAccessRights.to_verbs(fast.permissions) | (fast.has_address != 0 ? 0 : HCA_ZERO_BASED);
+    work.fast_reg.access = to_verbs(kRights, fast.permissions) | (fast.has_address != 0 ? 0 : HCA_ZERO_BASED);
     return wqe.size() >= sizeof(fast) ? HCA_SUCCESS : kMalformed;
-}
-
-hca_status decode_invalidate(const Wqe& wqe, hca_work& work)
-{
-    work.operation = HCA_LOCAL_INV;
-    work.invalidate_key = wqe.get<abi::InvalidateWqe>().key;
-    return HCA_SUCCESS;
 }
 
 hca_status decode_operation(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload)
@@ -130,7 +123,11 @@ hca_status decode_operation(const Wqe& wqe, Poster poster, SendRequest& request,
     case abi::kFastRegisterWqe:
         return poster == Poster::kProcess ? kMalformed : decode_fast_register(wqe, request.work);
     case abi::kInvalidateWqe:
-        return poster == Poster::kProcess ? kMalformed : decode_invalidate(wqe, request.work);
+        if (poster == Poster::kProcess)
+            return kMalformed;
+        request.work.operation = HCA_LOCAL_INV;
+        request.work.invalidate_key = wqe.get<abi::InvalidateWqe>().key;
+        return HCA_SUCCESS;
     default:
         return kMalformed;
     }
@@ -140,7 +137,7 @@ hca_status decode_operation(const Wqe& wqe, Poster poster, SendRequest& request,
 
 void decode_send(const Wqe& wqe, Poster poster, SendRequest& request, SendPayload payload)
 {
-    request.work.flags = kSendFlags.to_verbs(wqe.header().flags);
+    request.work.flags = to_verbs(kSendFlags, wqe.header().flags);
     request.status = decode_operation(wqe, poster, request, payload);
 }
 

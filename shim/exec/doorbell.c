@@ -37,7 +37,7 @@ struct softhca_doorbell {
 	struct page *page;
 	struct hrtimer nap;
 	struct work_struct poller;
-	bool on_trial; /* The page was last mapped by choice. */
+	bool on_trial; /* It was last mapped to try a poller, not for an unknown instruction. */
 
 	/* Keeps `context` for a fault, and for starting the poller, which runs only while there is one. */
 	struct rw_semaphore lock;

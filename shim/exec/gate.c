@@ -133,7 +133,7 @@ static void set_parked(struct env_qp *gate, u32 bytes)
 	WRITE_ONCE(gate->parked, bytes);
 }
 
-/* After a run that has put an arrival back, or that follows one. */
+/* Counts the bytes that wait for a page. A QP that starts to wait when the device may park no more loses them. */
 static void count_parked(struct env_qp *gate)
 {
 	struct sk_buff *skb;
@@ -287,7 +287,7 @@ static void release_closed(struct work_struct *work)
 
 static DECLARE_WORK(releasing, release_closed);
 
-/* The device's memory, though not the device, lasts until then: its backlog must add up. */
+/* Emptying the inbox lowers the device's count of its backlog, so the gate keeps that memory until then. */
 void softhca_gate_free(struct env_qp *gate)
 {
 	softhca_pool_leave(&gate->turn);

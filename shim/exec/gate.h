@@ -17,7 +17,7 @@
 enum softhca_gate_bit {
 	GATE_PENDING, /* Something has happened since the last run began. */
 	GATE_HANDED_OVER, /* `turn` is queued or being taken, and will look at GATE_PENDING. */
-	GATE_CLOSING, /* Its owner runs it from now on, so it needs neither waking nor its timer. */
+	GATE_CLOSING, /* destroy_qp() runs it from now on, so it needs no waking and no timer. */
 };
 
 /* The route that a QP used last. net/route.c fills it in. */
@@ -55,7 +55,7 @@ struct env_qp {
 	struct hca_run_history history;
 	struct work_struct softirq_work;
 	struct softhca_turn turn;
-	u64 deadline; /* By when the last run wanted the next. */
+	u64 deadline; /* When the next run is due, as the last one said. */
 	raw_spinlock_t timer_lock; /* For setting the timer, and `timer_at` with it. */
 	struct hrtimer timer;
 	u64 timer_at;

@@ -60,7 +60,7 @@ static void run_in_thread(struct softhca_turn *turn)
 
 	if (!unfinished && !test_bit(GATE_PENDING, &gate->flags)) {
 		clear_bit_unlock(GATE_HANDED_OVER, &gate->flags);
-		smp_mb__after_atomic(); /* Either we see new work, or its bringer sees us gone. */
+		smp_mb__after_atomic(); /* Either we see new work, or hand_over() queues it. */
 		if (!test_bit(GATE_PENDING, &gate->flags) ||
 		    test_and_set_bit(GATE_HANDED_OVER, &gate->flags))
 			return;

@@ -60,6 +60,8 @@ static int objects_show(struct seq_file *file, void *unused)
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(objects);
+DEFINE_SHOW_ATTRIBUTE(softhca_failures);
+DEFINE_SHOW_ATTRIBUTE(softhca_findings);
 
 void softhca_debugfs_add(struct softhca_device *dev)
 {

@@ -79,7 +79,7 @@ static void show_failure(struct seq_file *file, u64 index, const struct failure 
 	seq_printf(file, "%s\n", failure->description);
 }
 
-static int failures_show(struct seq_file *file, void *unused)
+int softhca_failures_show(struct seq_file *file, void *unused)
 {
 	struct softhca_failures *log = file->private;
 	u64 i;
@@ -90,16 +90,3 @@ static int failures_show(struct seq_file *file, void *unused)
 	spin_unlock_irq(&log->lock);
 	return 0;
 }
-
-static int failures_open(struct inode *inode, struct file *file)
-{
-	return single_open(file, failures_show, inode->i_private);
-}
-
-const struct file_operations softhca_failures_fops = {
-	.owner = THIS_MODULE,
-	.open = failures_open,
-	.read = seq_read,
-	.llseek = seq_lseek,
-	.release = single_release,
-};

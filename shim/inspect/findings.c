@@ -83,7 +83,7 @@ struct hca_sanitizer *env_find_sanitizer(const struct hca_av *av)
 	return holders == 1 ? hca_device_sanitizer(found->core) : NULL;
 }
 
-static int findings_show(struct seq_file *file, void *unused)
+int softhca_findings_show(struct seq_file *file, void *unused)
 {
 	struct softhca_device *dev = file->private;
 	char line[HCA_FINDING_BYTES];
@@ -93,16 +93,3 @@ static int findings_show(struct seq_file *file, void *unused)
 		seq_printf(file, "%s\n", line);
 	return 0;
 }
-
-static int findings_open(struct inode *inode, struct file *file)
-{
-	return single_open(file, findings_show, inode->i_private);
-}
-
-const struct file_operations softhca_findings_fops = {
-	.owner = THIS_MODULE,
-	.open = findings_open,
-	.read = seq_read,
-	.llseek = seq_lseek,
-	.release = single_release,
-};

@@ -31,8 +31,9 @@ void softhca_debugfs_add(struct softhca_device *dev);
 void softhca_debugfs_remove(struct softhca_device *dev);
 
 /* faults.c, failures.c and findings.c, each a file in debugfs. */
-extern const struct file_operations softhca_faults_fops, softhca_failures_fops,
-	softhca_findings_fops;
+extern const struct file_operations softhca_faults_fops;
+int softhca_failures_show(struct seq_file *file, void *unused);
+int softhca_findings_show(struct seq_file *file, void *unused);
 int softhca_failures_create(struct softhca_device *dev);
 
 #endif

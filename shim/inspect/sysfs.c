@@ -17,29 +17,17 @@ static struct softhca_device *device_of(struct device *device)
 	return rdma_device_to_drv_device(device, struct softhca_device, ibdev);
 }
 
-static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *text)
-{
-	return sysfs_emit(text, "%s\n", device_of(device)->netdev->name);
-}
-static DEVICE_ATTR_RO(parent);
+#define ATTRIBUTE(name, pattern, member)                                                             \
+	static ssize_t name##_show(struct device *device, struct device_attribute *attr, char *text) \
+	{                                                                                            \
+		return sysfs_emit(text, pattern "\n", device_of(device)->member);                     \
+	}                                                                                            \
+	static DEVICE_ATTR_RO(name)
 
-static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *text)
-{
-	return sysfs_emit(text, "%s\n", device_of(device)->format->link_type);
-}
-static DEVICE_ATTR_RO(hca_type);
-
-static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *text)
-{
-	return sysfs_emit(text, "softhca_%s\n", device_of(device)->format->name);
-}
-static DEVICE_ATTR_RO(board_id);
-
-static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *text)
-{
-	return sysfs_emit(text, "%x\n", device_of(device)->ibdev.attrs.hw_ver);
-}
-static DEVICE_ATTR_RO(hw_rev);
+ATTRIBUTE(parent, "%s", netdev->name);
+ATTRIBUTE(hca_type, "%s", format->link_type);
+ATTRIBUTE(board_id, "softhca_%s", format->name);
+ATTRIBUTE(hw_rev, "%x", ibdev.attrs.hw_ver);
 
 static struct attribute *attributes[] = {
 	&dev_attr_parent.attr, &dev_attr_hca_type.attr, &dev_attr_board_id.attr,

@@ -115,9 +115,8 @@ void softhca_train_pages_exit(void);
 /* tx.c */
 int softhca_socket_open(struct env_qp *gate);
 void softhca_socket_close(struct env_qp *gate);
-int softhca_sender_create(struct softhca_device *dev);
+void softhca_sender_init(struct softhca_sender *sender);
 void softhca_sender_drop_delayed(struct softhca_sender *sender);
-void softhca_sender_destroy(struct softhca_sender *sender);
 
 /* ---- Coming in ---- */
 

@@ -37,7 +37,7 @@ struct softhca_device *softhca_device_on(const struct net_device *netdev)
 	return NULL;
 }
 
-/* The RDMA core follows only Ethernet netdevs. It would never let go of any other that it was lent. */
+/* The RDMA core follows only Ethernet netdevs. Its GIDs for any other would keep that netdev for ever. */
 bool softhca_borrows_device(const struct net_device *netdev)
 {
 	return netdev->type == ARPHRD_ETHER && !softhca_device_on(netdev);

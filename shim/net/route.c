@@ -228,7 +228,7 @@ int softhca_route_towards(const struct softhca_interface *from, const struct in6
 	return index;
 }
 
-/* A connection from a GID that is no address can hear only from its own device. */
+/* No reply comes from a wire to a GID that the netdev lacks as an address, so its peer must be this device. */
 bool softhca_route_can_return(struct softhca_device *dev, const struct hca_av *av)
 {
 	const struct in6_addr *peer = softhca_address(av->destination);

@@ -78,7 +78,7 @@ static void interface_destroy(struct softhca_interface *interface)
 	softhca_interface_withdraw(interface);
 	softhca_multicast_follow(interface, false);
 	softhca_routes_forget(interface->dev, interface->net);
-	softhca_sender_drop_delayed(interface->dev->sender);
+	softhca_sender_drop_delayed(&interface->dev->sender);
 	softhca_receivers_put(interface->net);
 	kfree_rcu(interface, rcu);
 }

@@ -12,12 +12,6 @@
 #include <net/route.h>
 #include <net/udp.h>
 
-/* A device's trains that are not to leave yet. Each socket's sk_wmem_queued is its share of them. */
-struct softhca_sender {
-	struct sk_buff_head delayed; /* By a fault rule, in the order of skb->tstamp. */
-	struct hrtimer release;
-};
-
 /*
  * RoCE needs no UDP checksum, but segmentation insists on one. A receiver's GRO then holds those
  * packets back to merge them, and lets any without a checksum overtake. So either all have one or none.
@@ -183,7 +177,7 @@ enum env_sent env_train_send(struct env_qp *gate, const struct hca_train *train)
 	skb->priority = rt_tos2priority(train->av->traffic_class);
 
 	if (unlikely(train->delay_us)) {
-		delay(dev->sender, skb, train->delay_us);
+		delay(&dev->sender, skb, train->delay_us);
 		return ENV_SENT;
 	}
 	verdict = transmit(gate->route.net, skb);
@@ -204,16 +198,10 @@ void softhca_socket_close(struct env_qp *gate)
 		sock_release(gate->socket);
 }
 
-int softhca_sender_create(struct softhca_device *dev)
+void softhca_sender_init(struct softhca_sender *sender)
 {
-	struct softhca_sender *sender = kzalloc(sizeof(*sender), GFP_KERNEL);
-
-	if (!sender)
-		return -ENOMEM;
 	skb_queue_head_init(&sender->delayed);
 	hrtimer_setup(&sender->release, release_delayed, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
-	dev->sender = sender;
-	return 0;
 }
 
 /* Their routes must not outlast their namespace. */
@@ -223,13 +211,4 @@ void softhca_sender_drop_delayed(struct softhca_sender *sender)
 	while (!skb_queue_empty(&sender->delayed))
 		kfree_skb(take_delayed(sender, skb_peek(&sender->delayed)));
 	spin_unlock_bh(&sender->delayed.lock);
-}
-
-void softhca_sender_destroy(struct softhca_sender *sender)
-{
-	if (!sender)
-		return;
-	hrtimer_cancel(&sender->release);
-	softhca_sender_drop_delayed(sender);
-	kfree(sender);
 }

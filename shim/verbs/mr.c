@@ -32,8 +32,8 @@ void env_pages_unpin(struct env_pages *pages)
 	ib_umem_release(pages->handle);
 }
 
-/* Ends a create call, whose result is `err`. */
-static struct ib_mr *wrap_region(int err, struct hca_mr *core)
+/* Ends a create call, whose result is `err`. The RDMA core records the range only of an ordinary region. */
+static struct ib_mr *wrap_region(int err, struct hca_mr *core, const struct hca_mr_spec *range)
 {
 	struct softhca_mr *mr;
 
@@ -47,17 +47,9 @@ static struct ib_mr *wrap_region(int err, struct hca_mr *core)
 	mr->core = core;
 	mr->ibmr.lkey = hca_mr_key(core);
 	mr->ibmr.rkey = mr->ibmr.lkey;
+	mr->ibmr.iova = range ? range->iova : 0;
+	mr->ibmr.length = range ? range->length : 0;
 	return &mr->ibmr;
-}
-
-/* The RDMA core records the range only of an ordinary region. */
-static struct ib_mr *with_range(struct ib_mr *ibmr, const struct hca_mr_spec *spec)
-{
-	if (!IS_ERR(ibmr)) {
-		ibmr->iova = spec->iova;
-		ibmr->length = spec->length;
-	}
-	return ibmr;
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u64 iova, int access,
@@ -70,7 +62,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u6
 	if (!udata)
 		return ERR_PTR(-EOPNOTSUPP);
 	err = hca_mr_register(to_pd(ibpd)->core, &spec, to_call(udata), &core);
-	return wrap_region(err, core);
+	return wrap_region(err, core, NULL);
 }
 
 static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
@@ -81,7 +73,7 @@ static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 leng
 	struct hca_mr *core = NULL;
 	int err = hca_mr_register_dmabuf(to_pd(ibpd)->core, &spec, fd, &core);
 
-	return with_range(wrap_region(err, core), &spec);
+	return wrap_region(err, core, &spec);
 }
 
 static struct ib_mr *reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
@@ -91,7 +83,7 @@ static struct ib_mr *reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib
 	struct hca_mr *core = NULL;
 	int err = hca_mr_register_dm(to_pd(ibpd)->core, &spec, to_dm(ibdm)->core, &core);
 
-	return with_range(wrap_region(err, core), &spec);
+	return wrap_region(err, core, &spec);
 }
 
 static int advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
@@ -114,7 +106,7 @@ static struct ib_mr *get_dma_mr(struct ib_pd *ibpd, int access)
 	struct hca_mr *core = NULL;
 	int err = hca_mr_create_dma(to_pd(ibpd)->core, access, &core);
 
-	return wrap_region(err, core);
+	return wrap_region(err, core, NULL);
 }
 
 static struct ib_mr *alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
@@ -124,7 +116,7 @@ static struct ib_mr *alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_
 
 	if (type == IB_MR_TYPE_MEM_REG)
 		err = hca_mr_create_fast(to_pd(ibpd)->core, max_pages, &core);
-	return wrap_region(err, core);
+	return wrap_region(err, core, NULL);
 }
 
 /* With no DMA device, a consumer's DMA addresses are the kernel's own. */

@@ -218,7 +218,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	struct softhca_qp *qp = to_qp(ibqp);
 
 	send_last_ack(qp);
-	/* The process has not asked for this. It keeps its CQs' rings, and may be polling them. */
+	/* The device is going, under a process that keeps its CQs' rings and may be polling them. */
 	if (qp->for_process && READ_ONCE(dev->leaving))
 		qp_flush(qp);
 	/* A QP must stay in the table while it has a route, to be found if that namespace goes. */

@@ -88,40 +88,30 @@ int env_ring_create(struct env_context *context, size_t bytes, u32 flags, struct
 	return 0;
 }
 
-static void *map_contiguously(struct ib_umem *umem)
-{
-	size_t count = ib_umem_num_pages(umem), i = 0;
-	struct page **pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT);
-	struct sg_page_iter iter;
-	void *memory;
-
-	if (!pages)
-		return NULL;
-	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
-		pages[i++] = sg_page_iter_page(&iter);
-	memory = vmap(pages, count, VM_MAP, PAGE_KERNEL);
-	kvfree(pages);
-	return memory;
-}
-
 int env_ring_pin(struct env_context *context, u64 address, size_t bytes, struct env_ring *made)
 {
-	struct ib_umem *umem;
+	struct env_pages pinned;
+	struct page **pages;
 	struct ring *ring;
+	size_t i;
+	int err = env_pages_pin(context, address, bytes, IB_ACCESS_LOCAL_WRITE, &pinned);
 
-	umem = ib_umem_get_va(context->ibucontext.device, address, bytes, IB_ACCESS_LOCAL_WRITE);
-	if (IS_ERR(umem))
-		return PTR_ERR(umem);
+	if (err)
+		return err;
+	pages = (struct page **)pinned.addresses;
+	for (i = 0; i < ib_umem_num_pages(pinned.handle); i++)
+		pages[i] = virt_to_page((void *)pinned.addresses[i]);
 	ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
 	if (ring)
-		ring->memory = map_contiguously(umem);
+		ring->memory = vmap(pages, i, VM_MAP, PAGE_KERNEL);
 	if (!ring || !ring->memory) {
 		kfree(ring);
-		ib_umem_release(umem);
+		env_pages_unpin(&pinned);
 		return -ENOMEM;
 	}
-	ring->umem = umem;
-	*made = (struct env_ring){ .memory = ring->memory + ib_umem_offset(umem), .handle = ring };
+	kvfree(pages);
+	ring->umem = pinned.handle;
+	*made = (struct env_ring){ .memory = ring->memory + offset_in_page(address), .handle = ring };
 	return 0;
 }
 

@@ -29,15 +29,15 @@ struct Side {
 // A QP that is ready at both ends, and a buffer at each.
 struct Connected {
     explicit Connected(const Side& side, const QpOptions& options = {})
-        : qp(side.device, options), buffer(side.device, kBytes)
+        : buffer(side.device, kBytes), qp(side.device, options)
     {
         qp.connect(side.peer.exchange(qp.address()));
         buffer.fill(side.is_client ? 1 : 2);
         theirs = side.peer.exchange(buffer.remote());
     }
 
+    Buffer buffer;  // It outlasts the QP, which may still have requests when it goes.
     Qp qp;
-    Buffer buffer;
     Remote theirs{};
 };
 

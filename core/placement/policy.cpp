@@ -87,8 +87,9 @@ hca_run_plan hca_place_wake_up(hca_load load)
 
 hca_run_plan hca_place_doorbell(hca_run_history* history, bool has_thread)
 {
+    // The new request is not due yet, and any that are go to the thread.
     if (history->strict) [[unlikely]]
-        return {.send_budget = has_thread ? 0 : kCallerSendBudget, .place = HCA_IN_CALLER, .waits = true};
+        return {.send_budget = 0, .place = HCA_IN_CALLER, .waits = true};
     hca_run_plan plan = kInCaller;
     if (const u32 backoff = read_once(history->backoff); backoff != 0) {
         write_once(history->backoff, backoff - 1);

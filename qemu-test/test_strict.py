@@ -7,10 +7,11 @@ import shutil
 
 import pytest
 
-from rig import LINK_TYPES, installed, nvme, perftest
+from rig import LINK_TYPES, installed, nvme, perftest, rdma_core
 from rig.artifacts import ROOT, on_host
 from rig.selection import each_format, quick
 from softhca_run import evidence, values
+from test_paging import give_huge_pages
 from test_random_verbs import play
 
 STRICT = {"strict": "on", "strict_seed": 1}
@@ -201,3 +202,17 @@ def test_ucx_perftest_is_not_blamed(connect_guests, link_type, kind):
         _, client = pair.run(f"ucx_perftest -x {transport}_{kind} -d hca0:1 -t {test} -n 200 -w 10", timeout=120)
         assert re.search(r"^Final: +200 ", client.stdout, re.MULTILINE)
     assert blamed(pair.server.guest) + blamed(pair.client.guest) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("link_type", ["softhca"])
+def test_rdma_cores_suite_is_blamed_only_for_what_is_documented(guest, connect, link_type):
+    give_huge_pages(guest, 64)
+    report = rdma_core.run(connect(link_type, one_namespace=True, parameters={**STRICT, "connectx": 1}).server,
+                           timeout=1800)
+    print(len(report.passed), "passed", *findings(guest), sep="\n")
+    documented = "".join((ROOT / "docs" / page).read_text() for page in ("strict.md", "format-mlx5.md"))
+    assert [name for name in report.failed if f"`{name.split('.')[-1]}`" not in documented] == [], report.failures()
+    assert len(report.passed) >= 100
+    assert {finding["kind"] for finding in findings(guest)} <= {
+        "refused-verb", "use-after-dereg", "connection-mismatch", "missing-receive"}

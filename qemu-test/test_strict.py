@@ -205,7 +205,7 @@ def test_ucx_perftest_is_not_blamed(connect_guests, link_type, kind):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("link_type", ["softhca"])
+@pytest.mark.parametrize("link_type", ["softhca", "softhca-mlx5"])
 def test_rdma_cores_suite_is_blamed_only_for_what_is_documented(guest, connect, link_type):
     give_huge_pages(guest, 64)
     report = rdma_core.run(connect(link_type, one_namespace=True, parameters={**STRICT, "connectx": 1}).server,

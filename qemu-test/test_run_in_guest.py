@@ -152,8 +152,10 @@ def test_the_guide(user, here):
 
 
 def test_ctrl_c_reaches_the_command_and_ends_the_guest(user):
+    """The child says when to interrupt. A shell that is signalled just before it starts one waits for that to end."""
     process = user.popen(softhca_run("--no-devices --log", """
-        trap 'echo tidied; exit' INT; echo $(ls /sys/class/infiniband /sys/module/softhca/version); sleep 600"""),
+        trap 'echo tidied; exit' INT
+        sh -c 'echo $(ls /sys/class/infiniband /sys/module/softhca/version); exec sleep 600'"""),
                          start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert process.stdout.readline() == "/sys/module/softhca/version /sys/class/infiniband:\n"
     os.killpg(process.pid, signal.SIGINT)
